@@ -1,0 +1,3 @@
+"""The project's own tests drive real pytest runs through pytester."""
+
+pytest_plugins = ["pytester"]

@@ -1,0 +1,31 @@
+"""A pytest plugin and conformance suite for model servers.
+
+pytest imports this package in every run, so the public names load on first use.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_servecheck.core.compare import Tolerance, assert_tensor_equal
+    from pytest_servecheck.core.target import Target
+    from pytest_servecheck.harness.server import Server
+    from pytest_servecheck.protocols.messages import Reply
+
+__all__ = ["Reply", "Server", "Target", "Tolerance", "assert_tensor_equal"]
+
+_HOMES = {
+    "Reply": "protocols.messages",
+    "Server": "harness.server",
+    "Target": "core.target",
+    "Tolerance": "core.compare",
+    "assert_tensor_equal": "core.compare",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

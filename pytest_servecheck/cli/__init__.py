@@ -1,0 +1,28 @@
+"""The `servecheck` command. Exit 0 is clean, 1 is a finding, 2 is bad usage or a failed set-up."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from pytest_servecheck.core.errors import ServecheckError
+from pytest_servecheck.core.text import printable
+
+# Each has `register(commands)`, and imports what is heavy only when it runs.
+_COMMANDS = ()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="servecheck", description="Tools beside `pytest --servecheck`."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in _COMMANDS:
+        command.register(commands)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except ServecheckError as error:
+        print(f"servecheck: {printable(str(error))}", file=sys.stderr)
+        return 2

@@ -1,0 +1,66 @@
+"""Defects that a release is known to have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.settings import OneOrMore, Table
+from pytest_servecheck.core.toml import read_toml
+
+
+class Defect(Table):
+    # One line. Entries with the same summary are one defect seen by several rules.
+    summary: str
+    rule: str
+    # Shell-style patterns. Every case that they match must fail on the measured builds.
+    cases: OneOrMore[str]
+    # Both ends count. With no `last`, no release is known to have fixed it.
+    first: str
+    last: str | None = None
+    symptom: str
+    # A regular expression that the failure's text must contain.
+    says: str = ""
+    cause: str = ""
+    fix: str = ""
+    # A public report or the place in the maker's source.
+    link: str
+    # The versions that it was seen on, in the maker's own package. None: it was read in source.
+    measured: tuple[str, ...] = ()
+    measured_device: str = "cpu"
+
+    def covers(self, version: str, rule: str, case: str) -> bool:
+        if rule != self.rule or not any(fnmatchcase(case, pattern) for pattern in self.cases):
+            return False
+        number = _minor(version)
+        return number is not None and (
+            Version(self.first).release <= number
+            and (self.last is None or number <= Version(self.last).release)
+        )
+
+    def explains(self, failure: CheckFailed) -> bool:
+        return failure.symptom == self.symptom and bool(re.search(self.says, str(failure)))
+
+    def was_measured_on(self, version: str, device: str) -> bool:
+        versions = {_minor(measured) for measured in self.measured}
+        return device == self.measured_device and _minor(version) in versions
+
+
+def read_defects(files: Iterable[Path]) -> tuple[Defect, ...]:
+    return tuple(
+        Defect.model_validate(entry)
+        for file in sorted(files)
+        for entry in read_toml(file)["defect"]
+    )
+
+
+def _minor(version: str) -> tuple[int, ...] | None:
+    try:
+        return Version(version).release[:2]
+    except InvalidVersion:
+        return None

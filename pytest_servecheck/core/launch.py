@@ -1,0 +1,68 @@
+"""Where servers and launchers meet: a launcher offers a site, a server answers with a spec."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_servecheck.core.files import Files
+
+# Tells the user about a slow step.
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a server is about to run. Addresses and `repository` are as the server sees them."""
+
+    repository: str
+    host: str
+    ports: Mapping[str, int]
+    # Starts the name of each shared-memory file that is to be removed with the server.
+    shm_prefix: str
+    # A folder on this machine that is removed with the server.
+    scratch: Path
+    # The variables that the server starts with: the image's, or this process's.
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    """What a check wants of a server of its own, beyond the target's settings."""
+
+    arguments: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    preload: tuple[str, ...] = ()
+    # Leave out the flags that make the zoo faster, as production does.
+    release_defaults: bool = False
+    # Folders to put into the repository before the start, by name.
+    staged: Mapping[str, Files] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    command: tuple[str, ...]
+    env: Mapping[str, str] = field(default_factory=dict)
+    # The flags that the user did not ask for, for the report.
+    added_flags: tuple[str, ...] = ()
+    # Names the exact build when it is known, as known defects do.
+    build: str | None = None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    port: int
+    base_path: str = ""
+    tls: bool = False
+    ca_file: Path | None = None
+    client_cert: Path | None = None
+    client_key: Path | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The pause before each request, for a server that is not ours.
+    pace_s: float = 0.0
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

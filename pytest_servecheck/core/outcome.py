@@ -1,0 +1,48 @@
+"""How a check can end."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Outcome(str, Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    KNOWN = "known"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not-run"
+
+
+class CheckFailed(AssertionError):
+    """The server broke a rule.
+
+    `symptom` is a few stable words ("HTTP 500", "wrong values") that known defects are matched
+    on. `observed` and `evidence` are facts; a deduced `cause` starts with "Likely:".
+    """
+
+    def __init__(
+        self,
+        symptom: str,
+        observed: str,
+        *,
+        cause: str = "",
+        evidence: str = "",
+        fix: str = "",
+    ) -> None:
+        super().__init__(symptom, observed)
+        self.symptom = symptom
+        self.observed = observed
+        self.cause = cause
+        self.evidence = evidence
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.observed, self.cause, self.evidence, self.fix]))
+
+
+class Unsupported(Exception):
+    """The server does not claim the feature."""
+
+
+class NotRun(Exception):
+    """Something was missing. The message says what, and how to get it."""

@@ -1,0 +1,199 @@
+"""`[tool.servecheck]` in `pyproject.toml`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.toml import read_toml
+
+_Item = TypeVar("_Item")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SMALLEST_SIZE = 2**20
+
+
+def _from_settings_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+def _docker_style_size(value: object) -> object:
+    """Docker reads "2g" as 2 GiB."""
+    return re.sub(r"(?i)(?<=\d)([kmg])$", r"\1iB", value) if isinstance(value, str) else value
+
+
+def _plausible_size(size: ByteSize) -> ByteSize:
+    if size < _SMALLEST_SIZE:
+        raise ValueError(f'{int(size)} bytes is too little; write a unit, as in "4GiB"')
+    return size
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+LocalPath = Annotated[Path, AfterValidator(_from_settings_file)]
+Size = Annotated[ByteSize, BeforeValidator(_docker_style_size), AfterValidator(_plausible_size)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_listed)]
+GpuMode = Literal["auto", "require", "off"]
+Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
+
+
+class Table(BaseModel):
+    """A TOML table whose keys have hyphens, and where an unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        populate_by_name=True,
+        coerce_numbers_to_str=True,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        known = [name.replace("_", "-") for name in cls.model_fields]
+        for key in table if isinstance(table, dict) else ():
+            if key.replace("_", "-") not in known:
+                raise ValueError(f"{key!r} is not a setting. {suggest(key, known)}")
+        return table
+
+
+class Mount(Table):
+    source: LocalPath
+    target: str = Field(pattern="^/")
+    writable: bool = False
+
+
+class TargetSettings(Table):
+    """How one server is run. At the top level these keys apply to every target."""
+
+    arguments: tuple[str, ...] = ()
+    env: Mapping[str, str] = {}
+    preload: OneOrMore[str] = ()
+    memory: Size = ByteSize(8 * 2**30)
+    start_timeout: Seconds = 120
+    load_timeout: Seconds = 120
+    request_timeout: Seconds = 30
+    gpus: OneOrMore[str] = ()
+    # A process.
+    python: str | None = None
+    requirements: OneOrMore[str] = ()
+    # A container.
+    image: str | None = None
+    mounts: tuple[Mount, ...] = ()
+    shm_size: Size = ByteSize(2**30)
+    user: str | None = None
+    network: str | None = None
+    publish_address: str | None = None
+    # A running server.
+    grpc: str | None = None
+    headers: Mapping[str, str] = {}
+    ca_file: LocalPath | None = None
+    client_cert: LocalPath | None = None
+    client_key: LocalPath | None = None
+    allow: OneOrMore[Literal["load", "malformed"]] = ()
+    pace: Annotated[float, Field(ge=0, le=60)] = 0.05
+
+    def secrets(self) -> set[str]:
+        """Header values, and whatever `headers` and `env` take from the environment."""
+        texts = [*self.headers.values(), *self.env.values()]
+        names = [name for text in texts for name in _VARIABLE.findall(text)]
+        values = {os.environ.get(name, "").strip() for name in names} | {*self.headers.values()}
+        # Masking a value such as "1" would garble every message and protect nothing.
+        return {value for value in values if len(value) >= 4}
+
+
+class NamedTarget(TargetSettings):
+    spec: str
+
+
+class Settings(TargetSettings):
+    target: OneOrMore[str] = ()
+    targets: Mapping[str, NamedTarget] = {}
+    only: OneOrMore[str] = ()
+    rule: OneOrMore[str] = ()
+    frameworks: OneOrMore[Framework] = ("onnx",)
+    report: LocalPath | None = None
+    gpu: GpuMode = "auto"
+    strict: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_list_of_targets(cls, table: Any) -> Any:
+        """`targets = [...]` is the natural spelling for several specs."""
+        if isinstance(table, dict) and isinstance(table.get("targets"), list):
+            table = dict(table)
+            if table.setdefault("target", table["targets"]) is not table.pop("targets"):
+                raise ValueError("both 'target' and 'targets' list specs. Keep one of them.")
+        return table
+
+    def for_target(self, name: str | None) -> TargetSettings:
+        """The top-level keys, overlaid with a named target's own."""
+        tables = [self, self.targets[name]] if name else [self]
+        keys = TargetSettings.model_fields.keys()
+        return TargetSettings().model_copy(
+            update={
+                key: getattr(table, key) for table in tables for key in table.model_fields_set & keys
+            }
+        )
+
+
+def find_settings(start: Path) -> tuple[Settings, Path | None]:
+    """The nearest settings at or above `start`, and their file.
+
+    pytest's rootdir is no guide: an option's value that looks like a path can move it.
+    """
+    for folder in (start, *start.parents):
+        file = folder / "pyproject.toml"
+        table = _read_table(file) if file.is_file() else None
+        if table is not None:
+            return validate_settings(table, folder, f"{file}, [tool.servecheck]"), file
+    return Settings(), None
+
+
+def validate_settings(table: object, folder: Path, origin: str) -> Settings:
+    try:
+        return Settings.model_validate(table, context={"folder": folder})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        reason = first["msg"].removeprefix("Value error, ")
+        raise BadInput(": ".join(filter(None, [origin, key, reason]))) from None
+
+
+def expand_variables(table: Mapping[str, str], key: str) -> dict[str, str]:
+    """Replace each `${NAME}` with that environment variable."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise BadInput(f"The setting {key!r} uses {match[0]}, which is not set.", "Export it.")
+        return os.environ[match[1]]
+
+    return {name: _VARIABLE.sub(value, text) for name, text in table.items()}
+
+
+def _read_table(file: Path) -> object:
+    try:
+        tools = read_toml(file).get("tool")
+    except UnicodeDecodeError:
+        raise BadInput(f"{file} is not UTF-8.", "Save it as UTF-8, which TOML requires.") from None
+    except (OSError, ValueError) as error:
+        raise BadInput(f"{file} cannot be read: {error}.") from None
+    return tools.get("servecheck") if isinstance(tools, dict) else None

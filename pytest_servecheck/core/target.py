@@ -1,0 +1,64 @@
+"""A server to check: `SERVER[+HOW]:WHAT`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, cast
+
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.settings import TargetSettings
+from pytest_servecheck.core.text import redact
+
+# "release" is the form with no +HOW: the maker's image of that release.
+How = Literal["release", "image", "local", "url"]
+
+_SPEC = re.compile(r"(?P<server>[\w-]+)(?:\+(?P<how>[^:]*))?:(?P<what>.+)")
+_WRITTEN_HOWS = ("image", "local", "url")
+
+
+@dataclass(frozen=True)
+class Target:
+    server: str
+    how: How
+    what: str
+    # Set for a target from the settings.
+    name: str | None = None
+    settings: TargetSettings = field(default_factory=TargetSettings, compare=False, repr=False)
+    # The folder that a relative path in `what` starts from.
+    origin: Path = field(default=Path(), compare=False, repr=False)
+
+    @property
+    def runs(self) -> str:
+        how = "" if self.how == "release" else f"+{self.how}"
+        return f"{self.server}{how}:{self.what}"
+
+    @property
+    def spec(self) -> str:
+        """What to pass to `--servecheck-target` for this target."""
+        return self.name or self.runs
+
+    @property
+    def in_container(self) -> bool:
+        return self.how in ("release", "image")
+
+    @property
+    def binary(self) -> Path | None:
+        """The program, when the user names one in place of a version."""
+        if self.how != "local" or "/" not in self.what:
+            return None
+        return self.origin / Path(self.what).expanduser()
+
+
+def parse_target(spec: str) -> Target:
+    match = _SPEC.fullmatch(spec.strip())
+    if not match:
+        raise BadInput(
+            f"{redact(spec)!r} is not a target.",
+            "Write SERVER[+HOW]:WHAT, such as triton:24.10 or triton+local:2.51.",
+        )
+    how = match["how"]
+    if how is not None and how not in _WRITTEN_HOWS:
+        raise BadInput(f"{how!r} is no way to run a server.", suggest(how, _WRITTEN_HOWS))
+    return Target(match["server"], cast(How, how or "release"), match["what"])

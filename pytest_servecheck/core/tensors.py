@@ -1,0 +1,112 @@
+"""Datatypes of the Open Inference Protocol, and tensors as bytes."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Tensors = Mapping[str, Array]
+
+DTYPES: Mapping[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(np.bool_),
+    "UINT8": np.dtype(np.uint8),
+    "UINT16": np.dtype(np.uint16),
+    "UINT32": np.dtype(np.uint32),
+    "UINT64": np.dtype(np.uint64),
+    "INT8": np.dtype(np.int8),
+    "INT16": np.dtype(np.int16),
+    "INT32": np.dtype(np.int32),
+    "INT64": np.dtype(np.int64),
+    "FP16": np.dtype(np.float16),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    "FP32": np.dtype(np.float32),
+    "FP64": np.dtype(np.float64),
+    "BYTES": np.dtype(object),
+}
+FLOATS = ("FP16", "BF16", "FP32", "FP64")
+INTEGERS = tuple(name for name in DTYPES if "INT" in name)
+
+_LENGTH = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """One input or output. -1 marks a variable axis; a batch axis is not part of `shape`."""
+
+    name: str
+    datatype: str
+    shape: tuple[int, ...]
+    ragged: bool = False
+    optional: bool = False
+
+
+def datatype_of(array: Array) -> str:
+    if array.dtype.kind in "OSU":
+        return "BYTES"
+    for name, dtype in DTYPES.items():
+        if array.dtype.newbyteorder("=") == dtype or array.dtype == dtype:
+            return name
+    raise TypeError(f"{array.dtype} is no inference datatype. Use one of {', '.join(DTYPES)}.")
+
+
+def as_tensor(values: npt.ArrayLike) -> Array:
+    """An array in the form that replies have: native byte order, and text as UTF-8 bytes."""
+    array = np.asarray(values)
+    datatype = datatype_of(array)
+    if datatype != "BYTES":
+        return array.astype(DTYPES[datatype], copy=False)
+    # NumPy's own string types drop trailing NUL bytes, so start again from what was given.
+    items = np.asarray(values, dtype=object).flat
+    return bytes_tensor([_as_bytes(item) for item in items]).reshape(array.shape)
+
+
+def bytes_tensor(items: Sequence[bytes]) -> Array:
+    array = np.empty(len(items), dtype=object)
+    array[:] = items
+    return array
+
+
+def to_raw(array: Array) -> bytes:
+    """Row-major and little-endian; each BYTES element follows its 4-byte length."""
+    if datatype_of(array) == "BYTES":
+        return b"".join(_LENGTH.pack(len(item)) + item for item in array.flat)
+    return array.tobytes()
+
+
+def from_raw(raw: bytes, datatype: str, shape: Sequence[int]) -> Array:
+    """The inverse of `to_raw`. Raises ValueError unless `raw` fills the shape exactly."""
+    flat = _split(raw) if datatype == "BYTES" else np.frombuffer(raw, DTYPES[datatype]).copy()
+    return with_shape(flat, shape)
+
+
+def with_shape(flat: Array, shape: Sequence[int]) -> Array:
+    if any(axis < 0 for axis in shape) or flat.size != math.prod(shape):
+        raise ValueError(f"{flat.size} values do not fill the shape {list(shape)}")
+    return flat.reshape(shape)
+
+
+def _as_bytes(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, bytes):
+        return bytes(item)
+    raise TypeError(f"A BYTES tensor holds text or bytes, not {type(item).__name__}.")
+
+
+def _split(raw: bytes) -> Array:
+    items, offset = [], 0
+    while offset < len(raw):
+        start = offset + _LENGTH.size
+        offset = start + int.from_bytes(raw[offset:start], "little")
+        if offset > len(raw):
+            raise ValueError("a BYTES element is cut off")
+        items.append(raw[start:offset])
+    return bytes_tensor(items)

@@ -1,0 +1,17 @@
+"""TOML on every supported Python."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    from tomllib import loads
+else:
+    from tomli import loads
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    """Raises OSError, or ValueError for what is not TOML in UTF-8. A BOM is ignored."""
+    return dict(loads(file.read_text(encoding="utf-8-sig")))
