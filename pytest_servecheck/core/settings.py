@@ -150,7 +150,9 @@ class Settings(TargetSettings):
         keys = TargetSettings.model_fields.keys()
         return TargetSettings().model_copy(
             update={
-                key: getattr(table, key) for table in tables for key in table.model_fields_set & keys
+                key: getattr(table, key)
+                for table in tables
+                for key in table.model_fields_set & keys
             }
         )
 
