@@ -21,6 +21,14 @@ def walk(files: Files) -> Iterator[tuple[str, Path | bytes | None]]:
             yield from _walk_path(name, content, frozenset())
 
 
+def read_all(files: Files) -> dict[str, bytes]:
+    return {
+        name: content if isinstance(content, bytes) else content.read_bytes()
+        for name, content in walk(files)
+        if content is not None
+    }
+
+
 def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:

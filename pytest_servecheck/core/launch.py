@@ -36,6 +36,8 @@ class StartOptions:
     preload: tuple[str, ...] = ()
     # Leave out the flags that make the zoo faster, as production does.
     release_defaults: bool = False
+    # What a local server is to have installed.
+    frameworks: tuple[str, ...] = ()
     # Folders to put into the repository before the start, by name.
     staged: Mapping[str, Files] = field(default_factory=dict)
 
@@ -48,6 +50,8 @@ class LaunchSpec:
     added_flags: tuple[str, ...] = ()
     # Names the exact build when it is known, as known defects do.
     build: str | None = None
+    # The runtimes that run on a backend of ours, not on the maker's.
+    hosted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

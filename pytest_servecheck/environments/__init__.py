@@ -1,0 +1,1 @@
+"""Packages and Python environments for local servers, built once and cached."""

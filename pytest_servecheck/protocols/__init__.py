@@ -1,0 +1,1 @@
+"""Clients for the Open Inference Protocol. They can send malformed requests too."""

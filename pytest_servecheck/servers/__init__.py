@@ -1,0 +1,1 @@
+"""WHAT a server is: its layout, command line, features and known defects."""

@@ -1,0 +1,44 @@
+"""Waits that end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.launch import Progress
+
+_Value = TypeVar("_Value")
+_LONGEST_LOCK_S = 3600
+
+
+def wait_until(look: Callable[[], _Value], timeout_s: float) -> _Value:
+    """The first true value of `look`, or its last value when the time is up."""
+    deadline = time.monotonic() + timeout_s
+    pause = 0.01
+    while not (value := look()) and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.2)
+    return value
+
+
+@contextmanager
+def wait_for_lock(file: Path, awaited: str, progress: Progress) -> Iterator[None]:
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        progress(f"waiting for {awaited}")
+        try:
+            lock.acquire(timeout=_LONGEST_LOCK_S)
+        except Timeout:
+            raise SetupError(f"An hour passed in waiting for {awaited}.", "End that run.") from None
+    try:
+        yield
+    finally:
+        lock.release()

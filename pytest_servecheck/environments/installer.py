@@ -1,0 +1,111 @@
+"""Install packages with uv."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.launch import Progress
+from pytest_servecheck.core.text import last_lines, redact
+from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
+from pytest_servecheck.environments.index import uv_index_settings
+from pytest_servecheck.environments.interpreters import Interpreter
+
+_TIMEOUT_S = 1800
+_CHECK_THE_INDEX = (
+    "Check the network, and PIP_INDEX_URL or pip.conf. Offline, point PIP_FIND_LINKS at a folder "
+    "of wheels and set PIP_NO_INDEX=1."
+)
+# What uv says, in lower case, and what that means. The first match counts.
+_FAULTS = (
+    (("no space left", "quota exceeded"), "the cache's disk is full", MOVE_THE_CACHE),
+    (("read-only file", "permission denied"), "the cache cannot be written", MOVE_THE_CACHE),
+    (
+        ("hash mismatch",),
+        "the file is not the one that its maker published",
+        "Check what your package index or mirror serves under that name.",
+    ),
+    (
+        ("failed to fetch", "failed to download", "request failed", "network", "index lookups"),
+        "no package index could be reached",
+        _CHECK_THE_INDEX,
+    ),
+    (
+        ("no solution found",),
+        "the package index has no versions that fit",
+        "Check the 'requirements' setting, and that your index or mirror has these packages.",
+    ),
+)
+
+
+def unpack_wheel(requirement: str, sha256: str, platform: str, folder: Path) -> None:
+    """Unpack one wheel without its dependencies, if it has this hash."""
+    _install(
+        requirement,
+        [
+            *("--requirement=-", "--require-hashes", "--no-deps", f"--target={folder}"),
+            *(
+                f"--python={sys.executable}",
+                "--python-version=3.10",
+                f"--python-platform={platform}",
+            ),
+            # Files are changed afterwards, which must not reach uv's cache through a link.
+            "--link-mode=copy",
+        ],
+        f"{requirement} --hash=sha256:{sha256}",
+    )
+
+
+def python_environment(
+    python: Interpreter, requirements: Sequence[str], progress: Progress
+) -> Path:
+    """A cached virtual environment that holds `requirements`."""
+    wanted = sorted(set(requirements))
+    digest = hashlib.sha256(repr([str(python.executable), wanted]).encode()).hexdigest()[:16]
+
+    def build(folder: Path) -> None:
+        names = ", ".join(wanted)
+        progress(f"installing {redact(names)} for Python {python.version} (once)")
+        create = [
+            "venv",
+            "--no-project",
+            "--relocatable",
+            f"--python={python.executable}",
+            str(folder),
+        ]
+        _uv("a Python environment", create, {})
+        arguments = ["--requirement=-", f"--python={folder / 'bin/python'}"]
+        _install(names, arguments, "\n".join(wanted))
+
+    return cached(f"python{python.version}-{digest}", build, progress)
+
+
+def _install(what: str, arguments: Sequence[str], requirements: str) -> None:
+    index_arguments, variables = uv_index_settings(os.environ)
+    _uv(what, ["pip", "install", *index_arguments, *arguments], variables, requirements)
+
+
+def _uv(what: str, arguments: Sequence[str], variables: dict[str, str], stdin: str = "") -> None:
+    env = {"UV_CACHE_DIR": str(cache_root() / "uv"), **os.environ, **variables}
+    command = [find_uv_bin(), "--quiet", "--color=never", "--no-python-downloads", *arguments]
+    failed = f"Installing {redact(what)} failed"
+    try:
+        done = subprocess.run(
+            command, input=stdin, env=env, capture_output=True, text=True, timeout=_TIMEOUT_S
+        )
+    except subprocess.TimeoutExpired:
+        raise SetupError(f"{failed}: it took over {_TIMEOUT_S} s.", _CHECK_THE_INDEX) from None
+    if done.returncode == 0:
+        return
+    said, evidence = " ".join(done.stderr.lower().split()), redact(last_lines(done.stderr, 8))
+    for signs, cause, fix in _FAULTS:
+        if any(sign in said for sign in signs):
+            raise SetupError(f"{failed}: {cause}.", fix, evidence)
+    raise SetupError(f"{failed}.", evidence=evidence)

@@ -1,0 +1,130 @@
+"""Start one server, and wait until it answers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, StartOptions
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.text import last_lines
+from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.launchers.base import Ending, Launcher
+from pytest_servecheck.launchers.process import ProcessLauncher
+from pytest_servecheck.launchers.run_folder import RunFolder
+from pytest_servecheck.launchers.url import UrlLauncher
+from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.protocols.messages import NoReply
+from pytest_servecheck.servers.base import server_kind
+
+_PORT_ATTEMPTS = 4
+_IGNORED_PRELOAD = re.compile(r"object '(.*)' from LD_PRELOAD cannot be preloaded.*")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    run: RunFolder
+    # The number of this xdist worker, which picks its GPU.
+    worker: int
+    progress: Progress
+
+
+class ExitedAtStart(SetupError):
+    def __init__(self, ending: Ending, log: str) -> None:
+        fix = ending.fix or "Check the target's arguments and environment against its log."
+        super().__init__(
+            f"The server ended before it answered. {ending.cause}", fix, last_lines(log)
+        )
+        self.ending = ending
+
+
+def boot(target: Target, options: StartOptions, around: Surroundings, *, gpu: bool) -> Server:
+    for _ in range(_PORT_ATTEMPTS - 1):
+        try:
+            return _boot_once(target, options, around, gpu)
+        except ExitedAtStart as error:
+            if not error.ending.port_taken:
+                raise
+    return _boot_once(target, options, around, gpu)
+
+
+def _boot_once(target: Target, options: StartOptions, around: Surroundings, gpu: bool) -> Server:
+    kind = server_kind(target.server)
+    launcher = _launcher(target, around, gpu)
+    try:
+        if target.how == "url":
+            return Server(kind, launcher, LaunchSpec(()), _reach(launcher), gpu=False)
+        spec = kind.launch_spec(target, launcher.site(kind.ports), options, around.progress)
+        launcher.start(spec, options.staged)
+        endpoints = _wait_until_live(launcher)
+        _refuse_ignored_preload(launcher.log())
+        return Server(kind, launcher, spec, endpoints, gpu=gpu)
+    except BaseException as error:
+        launcher.stop()
+        if isinstance(error, CheckFailed):
+            cause = f"The server does not say what it is. {error.observed}"
+            raise SetupError(cause, evidence=error.evidence) from None
+        raise
+
+
+def _launcher(target: Target, around: Surroundings, gpu: bool) -> Launcher:
+    workspace = around.run.workspace(target.spec)
+    if target.how == "url":
+        return UrlLauncher(target, workspace)
+    return ProcessLauncher(target, workspace, gpu=gpu, worker=around.worker)
+
+
+def _wait_until_live(launcher: Launcher) -> Mapping[str, Endpoint]:
+    timeout_s = launcher.target.settings.start_timeout
+
+    def look() -> Mapping[str, Endpoint] | None:
+        if ending := launcher.ending():
+            raise ExitedAtStart(ending, launcher.log())
+        if endpoints := launcher.endpoints():
+            with (
+                closing(HttpClient(endpoints["http"], "http-json", 2)) as client,
+                suppress(NoReply),
+            ):
+                return endpoints if client.live() else None
+        return None
+
+    if endpoints := wait_until(look, timeout_s):
+        return endpoints
+    raise SetupError(
+        f"The server did not answer within {timeout_s:g} s.",
+        "If it is only slow, raise the 'start-timeout' setting.",
+        last_lines(launcher.log()),
+    )
+
+
+def _reach(launcher: Launcher) -> Mapping[str, Endpoint]:
+    """A running server is asked once: there is no start to wait for."""
+    endpoints, settings = launcher.endpoints(), launcher.target.settings
+    assert endpoints
+    with closing(HttpClient(endpoints["http"], "http-json", settings.request_timeout)) as client:
+        try:
+            status = client.server_metadata().status
+        except NoReply as error:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in error.evidence
+            fix = "Name its authority in the 'ca-file' setting." if untrusted else "Check the URL."
+            cause = "The server's certificate is not trusted." if untrusted else error.observed
+            raise SetupError(cause, fix, error.evidence) from None
+    if status.code in ("HTTP 401", "HTTP 403"):
+        fix = "Give its credentials in the 'headers' setting."
+        raise SetupError("The server turned the request away.", fix, str(status))
+    return endpoints
+
+
+def _refuse_ignored_preload(log: str) -> None:
+    """The loader only warns, and the server would start without the library's ops."""
+    if ignored := _IGNORED_PRELOAD.search(log):
+        raise SetupError(
+            f"The loader ignored the preloaded library {ignored[1]}.",
+            "Give the path of a library for this machine, as the server sees it.",
+            ignored[0],
+        )

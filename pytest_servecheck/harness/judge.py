@@ -1,0 +1,184 @@
+"""From how a check ended to its result."""
+
+from __future__ import annotations
+
+import traceback
+from dataclasses import dataclass, field
+
+from pytest_servecheck.core.defect import Defect
+from pytest_servecheck.core.errors import ServecheckError
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported
+from pytest_servecheck.core.rule import Rule
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.text import last_lines, printable, redact
+from pytest_servecheck.harness.plan import Plan
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.report.failure import FailureText
+from pytest_servecheck.report.records import Result
+from pytest_servecheck.servers.base import server_kind
+
+
+@dataclass
+class Check:
+    """One rule and case, on one target."""
+
+    target: Target
+    rule: Rule
+    case: str
+    # Further options for the command that repeats it.
+    repeat_options: list[str] = field(default_factory=list)
+
+    @property
+    def selector(self) -> str:
+        return f"{self.rule.id}:{self.case}" if self.case else self.rule.id
+
+    @property
+    def is_allowed(self) -> bool:
+        """A running server is someone's, and gets only what its settings allow."""
+        return self.target.how != "url" or self.rule.risk in ("none", *self.target.settings.allow)
+
+    def result(self, outcome: Outcome, message: str = "") -> Result:
+        spec, rule = self.target.spec, self.rule.id
+        return Result(target=spec, rule=rule, case=self.case, outcome=outcome, message=message)
+
+
+class Judge:
+    """Looks at the servers that the check has in use, so it is asked before they are stopped."""
+
+    def __init__(self, check: Check, plan: Plan, pool: Pool) -> None:
+        self._check = check
+        self._plan = plan
+        self._pool = pool
+
+    def result(self, error: BaseException | None) -> Result:
+        if isinstance(error, Unsupported | NotRun):
+            outcome = Outcome.NOT_RUN if isinstance(error, NotRun) else Outcome.UNSUPPORTED
+            result = self._check.result(outcome, str(error))
+        elif error is None:
+            result = self._passed()
+        elif isinstance(error, CheckFailed):
+            result = self._failed(error)
+        else:
+            result = self._broke(error)
+        result.model = self._model()
+        result.hosted = self._is_hosted()
+        result.message = printable(redact(result.message, self._plan.secrets()))
+        return result
+
+    def known_defect(self, failure: CheckFailed) -> Defect | None:
+        return next((defect for defect in self._defects() if defect.explains(failure)), None)
+
+    @property
+    def _server(self) -> Server | None:
+        return next(reversed(self._pool.in_use), None)
+
+    def _model(self) -> str | None:
+        return next(reversed(self._server.repository.touched), None) if self._server else None
+
+    def _is_hosted(self) -> bool:
+        return any(
+            model and model.runtime in server.spec.hosted
+            for server in self._pool.in_use
+            for model in server.repository.touched.values()
+        )
+
+    def _defects(self) -> list[Defect]:
+        """What a backend of ours does is no evidence about the server."""
+        if self._server is None or self._is_hosted():
+            return []
+        listed = server_kind(self._check.target.server).defects()
+        version, check = self._server.version, self._check
+        return [defect for defect in listed if defect.covers(version, check.rule.id, check.case)]
+
+    def _passed(self) -> Result:
+        result = self._check.result(Outcome.PASSED)
+        server = self._server
+        result.exercised = server is not None
+        for defect in self._defects():
+            assert server
+            result.defect = defect.summary
+            result.message = f"Fixed here: {defect.summary}"
+            if _is_as_measured(server) and defect.was_measured_on(server.version, server.device):
+                result.outcome = Outcome.FAILED
+                result.message = self._text(
+                    "FAILED",
+                    "The check passed on the very build where it was measured to fail.",
+                    cause=f"The list of known defects is stale: {defect.summary}",
+                    fix="Narrow or remove that entry.",
+                )
+                break
+        return result
+
+    def _failed(self, failure: CheckFailed) -> Result:
+        defect = self.known_defect(failure)
+        excused = defect is not None and not self._plan.settings.strict
+        result = self._check.result(Outcome.KNOWN if excused else Outcome.FAILED)
+        result.exercised, result.symptom = self._server is not None, failure.symptom
+        cause, fix = failure.cause, failure.fix
+        if defect:
+            result.defect = defect.summary
+            listed = f"Known defect: {defect.summary} ({defect.link})"
+            cause, fix = "\n".join(filter(None, [cause, defect.cause, listed])), defect.fix or fix
+        verdict = "KNOWN" if excused else "FAILED"
+        result.message = self._text(verdict, failure.observed, cause, failure.evidence, fix)
+        return result
+
+    def _broke(self, error: BaseException) -> Result:
+        """The set-up or the check itself broke, which says nothing about the rule."""
+        if isinstance(error, ServecheckError):
+            text = FailureText(
+                f"FAILED {self._check.target.spec}: the set-up broke",
+                server="",
+                observed="",
+                cause=error.cause,
+                evidence=error.evidence,
+                fix=error.fix,
+            )
+            return self._check.result(Outcome.FAILED, str(text))
+        trace = last_lines("".join(traceback.format_exception(error)), 15)
+        observed = f"The check itself broke: {type(error).__name__}: {error}"
+        return self._check.result(Outcome.FAILED, self._text("FAILED", observed, evidence=trace))
+
+    def _text(
+        self, verdict: str, observed: str, cause: str = "", evidence: str = "", fix: str = ""
+    ) -> str:
+        check = self._check
+        repeat = [
+            *("pytest", "--servecheck", f"--servecheck-target={check.target.spec}"),
+            *(
+                f"--servecheck-rule={check.selector}",
+                *self._plan.repeat_options,
+                *check.repeat_options,
+            ),
+        ]
+        heading = f"{verdict} {check.selector}: {check.rule.statement}"
+        where, log = self._describe_server(), self._log_excerpt()
+        return str(
+            FailureText(
+                heading, where, observed, cause, evidence, log, fix, check.rule.source, repeat
+            )
+        )
+
+    def _describe_server(self) -> str:
+        if (server := self._server) is None:
+            return self._check.target.spec
+        parts = [f"{server.target.server} {server.version} ({server.target.spec}, {server.device})"]
+        parts += server.take_used_transports()
+        if model := self._model():
+            parts.append(f"model {model}{' on a hosted backend' if self._is_hosted() else ''}")
+        return ", ".join(parts)
+
+    def _log_excerpt(self) -> str:
+        if (server := self._server) is None:
+            return ""
+        written = last_lines(server.launcher.log(self._pool.in_use[server]), 6)
+        return f"{written}\n(all of it: {server.launcher.workspace.log_file})" if written else ""
+
+
+def _is_as_measured(server: Server) -> bool:
+    """The maker's own package, with nothing of the user's that could change what it does."""
+    own = server.target.settings
+    return bool(server.spec.build) and not (
+        own.arguments or own.env or own.preload or own.requirements
+    )

@@ -1,0 +1,191 @@
+"""The servers of one pytest process: a shared one for the current target, and checks' own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_servecheck.core.errors import ServecheckError, SetupError
+from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.settings import Settings
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.text import last_lines
+from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.harness.boot import Surroundings, boot
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.launchers.base import GpuRefused
+from pytest_servecheck.protocols.messages import NoReply
+from pytest_servecheck.report.records import TargetRecord
+from pytest_servecheck.servers.base import server_kind
+
+# How long a dying server may take to be gone: it prints a stack trace first.
+_DEATH_THROES_S = 10
+
+
+class ServerDied(CheckFailed):
+    pass
+
+
+class Pool:
+    def __init__(self, settings: Settings, around: Surroundings) -> None:
+        self._settings = settings
+        self._around = around
+        self._shared: Server | None = None
+        self._unstartable: set[Target] = set()
+        self.records: dict[Target, TargetRecord] = {}
+        # The servers that the current check has, each with the size of its log at that time.
+        self.in_use: dict[Server, int] = {}
+
+    def shared(self, target: Target) -> Server:
+        if self._shared and (self._shared.target != target or self._shared.launcher.ending()):
+            self.release()
+        if self._shared is None:
+            self._shared = self._start_shared(target)
+        if self._shared not in self.in_use:
+            self._lend(self._shared, self._shared.launcher.log_size())
+        return self._shared
+
+    def start_own(self, target: Target, options: StartOptions) -> Server:
+        if target.how == "url":
+            raise NotRun("This check needs a server of its own, which a +url target cannot give.")
+        if target not in self.records:
+            self._shared = self._start_shared(target)
+        server = self._boot_again(target, options)
+        self._lend(server, 0)
+        return server
+
+    def find_death(self, failure: BaseException | None) -> ServerDied | None:
+        """A server that died during the check is the failure, whatever else the check saw."""
+        lost = isinstance(failure, NoReply) and failure.symptom == "connection lost"
+        ours = [server for server in self.in_use if server.target.how != "url"]
+        ending = wait_until(
+            lambda: next(filter(None, (server.launcher.ending() for server in ours)), None),
+            _DEATH_THROES_S if lost and ours else 0,
+        )
+        if ending is None:
+            return None
+        return ServerDied(
+            "out of memory" if ending.out_of_memory else "server died",
+            "The server died during this check.",
+            cause=ending.cause,
+            evidence=getattr(failure, "evidence", ""),
+            fix=ending.fix,
+        )
+
+    def finish_check(self, failure: BaseException | None) -> None:
+        """Stop the check's own servers, and the shared one if the check may have spoiled it."""
+        servers, self.in_use = list(self.in_use), {}
+        for server in servers:
+            if server is not self._shared:
+                server.stop()
+            elif server.target.how != "url" and not _is_sound(server, failure):
+                self.release()
+
+    def release(self) -> None:
+        server, self._shared = self._shared, None
+        if server:
+            server.stop()
+
+    def close(self) -> None:
+        for server in self.in_use:
+            server.stop()
+        self.release()
+
+    def _lend(self, server: Server, log_size: int) -> None:
+        server.repository.touched.clear()
+        server.take_used_transports()
+        self.in_use[server] = log_size
+
+    def _start_shared(self, target: Target) -> Server:
+        """A target that cannot start fails one check. The rest say that they did not run."""
+        if target not in self._unstartable:
+            try:
+                if target in self.records:
+                    return self._boot_again(target, StartOptions())
+                return self._boot_first(target)
+            except ServecheckError:
+                self._unstartable.add(target)
+                if self._around.run.is_first_to(f"fail to start {target.spec}"):
+                    raise
+        raise NotRun(f"{target.spec} could not be started; its one failed check says why.")
+
+    def _boot(self, target: Target, options: StartOptions, gpu: bool) -> Server:
+        options = replace(options, frameworks=options.frameworks or self._settings.frameworks)
+        return boot(target, options, self._around, gpu=gpu)
+
+    def _boot_again(self, target: Target, options: StartOptions) -> Server:
+        record = self.records[target]
+        server = self._boot(target, options, gpu=record.device == "gpu")
+        server.stack = record.stack
+        return server
+
+    def _boot_first(self, target: Target) -> Server:
+        mode, notices = self._settings.gpu, []
+        server = None
+        if mode == "require" or (mode == "auto" and target.how != "url"):
+            try:
+                server = self._boot_and_survey(target, gpu=True)
+            except GpuRefused as refusal:
+                if mode == "require":
+                    raise
+                notices.append(f"Ran on the CPU. {refusal.cause}")
+        server = server or self._boot_and_survey(target, gpu=False)
+        self.records[target] = TargetRecord(
+            spec=target.spec,
+            runs=target.runs,
+            version=server.version,
+            device=server.device,
+            stack=dict(server.stack),
+            added_flags=list(server.spec.added_flags),
+            notices=notices,
+        )
+        return server
+
+    def _boot_and_survey(self, target: Target, *, gpu: bool) -> Server:
+        if gpu and target.how == "url":
+            raise GpuRefused(
+                "A running server's device cannot be proved.", "Use --servecheck-gpu=auto."
+            )
+        server = self._boot(target, StartOptions(), gpu)
+        try:
+            if target.how != "url":
+                _survey(server)
+        except BaseException:
+            server.stop()
+            raise
+        return server
+
+
+def _survey(server: Server) -> None:
+    """Learn the stack, and count a run as a GPU run only on the server's own word."""
+    kind = server_kind(server.target.server)
+    try:
+        survey = kind.survey(server.try_load, server.log)
+    except CheckFailed as failure:
+        ending = wait_until(server.launcher.ending, 2)
+        cause = f"The server failed to load its first model. {ending.cause if ending else failure.observed}"
+        raise SetupError(cause, ending.fix if ending else "", last_lines(server.log())) from None
+    if server.device == "gpu" and not survey.on_gpu:
+        raise GpuRefused(
+            "The server was given a GPU, and placed no model on it.",
+            "Check that the driver is new enough for this release's CUDA.",
+            last_lines(server.log()),
+        )
+    build = {"build": server.spec.build} if server.spec.build else {}
+    server.stack = {**build, **server.launcher.stack(), **survey.stack}
+
+
+def _is_sound(server: Server, failure: BaseException | None) -> bool:
+    if server.repository.had_refusal or isinstance(failure, NoReply | ServerDied):
+        return False
+    if failure is None:
+        return True
+    # A failure may have killed a model's worker, which the server does not report.
+    try:
+        for model in server.repository.touched.values():
+            if model is None or not model.sample or model.decoupled:
+                return False
+            server.infer(model, model.sample, timeout_s=5)
+    except CheckFailed:
+        return False
+    return True

@@ -1,0 +1,86 @@
+"""Keep track of what is in a server's repository, and what of it is loaded."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.launchers.base import Launcher
+from pytest_servecheck.protocols.messages import Status
+from pytest_servecheck.servers.base import Control
+
+
+class Repository:
+    def __init__(self, launcher: Launcher, control: Control) -> None:
+        self._launcher = launcher
+        self._control = control
+        self._settings = launcher.target.settings
+        # A running server takes a model's files in the load request.
+        self._uploads = launcher.target.how == "url"
+        self._staged: dict[str, Files] = {}
+        self._loaded: set[str] = set()
+        # The models that the current check asked for. A user's folder has no description.
+        self.touched: dict[str, Model | None] = {}
+        # A refused load may leave the server not ready, which must not reach the next check.
+        self.had_refusal = False
+
+    def stage(self, name: str, files: Files, model: Model | None = None) -> None:
+        self.touched.pop(name, None)
+        self.touched[name] = model
+        if self._staged.get(name) == files:
+            return
+        if self._uploads:
+            self._check_upload(name)
+        else:
+            self._launcher.place(name, files)
+        self._staged[name] = files
+        self._loaded.discard(name)
+
+    def is_loaded(self, name: str) -> bool:
+        return name in self._loaded
+
+    def load(self, name: str, timeout_s: float | None) -> Status:
+        upload = self._staged[name] if self._uploads else None
+        status = self._control.load(name, timeout_s or self._settings.load_timeout, upload)
+        if status.ok:
+            self._loaded.add(name)
+        else:
+            self.had_refusal = True
+        return status
+
+    def unload(self, name: str) -> None:
+        __tracebackhide__ = True
+        if self._uploads and name not in self._staged:
+            raise NotRun(f"{name} was not loaded by this run, so it is left on the running server.")
+        self._control.unload(name).require_ok()
+        self._loaded.discard(name)
+        # The call returns before the model is gone.
+        if not wait_until(lambda: self._is_gone(name), self._settings.load_timeout):
+            observed = f"{name} was still there {self._settings.load_timeout:g} s after its unload."
+            raise CheckFailed("hang", observed)
+
+    def withdraw_uploads(self) -> None:
+        if self._uploads:
+            with suppress(CheckFailed):
+                for name in self._staged:
+                    self._control.unload(name)
+                wait_until(
+                    lambda: all(map(self._is_gone, self._staged)), self._settings.load_timeout
+                )
+            self._staged.clear()
+
+    def _is_gone(self, name: str) -> bool:
+        states = {entry.state for entry in self._control.index() if entry.name == name}
+        return states <= {"UNAVAILABLE", ""}
+
+    def _check_upload(self, name: str) -> None:
+        if "load" not in self._settings.allow:
+            raise NotRun(
+                'A running server gets no model unless its settings have allow = ["load"].'
+            )
+        states = {entry.state for entry in self._control.index() if entry.name == name}
+        if name not in self._staged and states - {"UNAVAILABLE"}:
+            raise NotRun(f"The running server has a model named {name}, which is not replaced.")

@@ -1,0 +1,204 @@
+"""A live server, as checks and users' own tests see it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.harness.repository import Repository
+from pytest_servecheck.launchers.base import Launcher
+from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
+from pytest_servecheck.protocols.grpc import GrpcClient
+from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.protocols.messages import (
+    Inputs,
+    ModelOrName,
+    Parameters,
+    Reply,
+    Status,
+    name_of,
+)
+from pytest_servecheck.servers.base import IndexEntry, ServerKind, Statistics
+
+_NO_GPU = (
+    "No GPU is in use, so GPU checks did not run. Use a GPU host, with --servecheck-gpu=require."
+)
+
+
+class Server:
+    def __init__(
+        self,
+        kind: ServerKind,
+        launcher: Launcher,
+        spec: LaunchSpec,
+        endpoints: Mapping[str, Endpoint],
+        *,
+        gpu: bool,
+    ) -> None:
+        self.target = launcher.target
+        self.endpoints = endpoints
+        self.device = "unknown" if self.target.how == "url" else "gpu" if gpu else "cpu"
+        # Python, NumPy, frameworks, image, GPU: as far as they are known.
+        self.stack: Mapping[str, str] = {}
+        self.launcher = launcher
+        self.spec = spec
+        self._kind = kind
+        self._clients: dict[Transport, Client] = {}
+        self._clients_lock = threading.Lock()
+        self._control_client = HttpClient(endpoints["http"], "http-json", self._timeout_s)
+        self._control = kind.control(self._control_client)
+        self._identity = self._control.identity()
+        self.version = self._identity.version
+        self.repository = Repository(launcher, self._control)
+
+    def require(self, *features: str) -> None:
+        """End the test as `unsupported` or `not-run` unless the server has these features."""
+        for feature in features:
+            if feature == "gpu":
+                if self.device != "gpu":
+                    raise NotRun(_NO_GPU)
+            elif feature not in self._identity.features:
+                raise Unsupported(f"The server does not claim the feature {feature!r}.")
+
+    @overload
+    def load(self, model: Model, timeout_s: float | None = None) -> Model: ...
+
+    @overload
+    def load(self, model: str | os.PathLike[str], timeout_s: float | None = None) -> str: ...
+
+    def load(
+        self, model: Model | str | os.PathLike[str], timeout_s: float | None = None
+    ) -> ModelOrName:
+        """Load a zoo model, or a folder in the server's own layout, unless it is loaded already.
+
+        Returns what to pass to `infer`: the zoo model, or the folder's name.
+        """
+        __tracebackhide__ = True
+        name = self._stage(model)
+        if not self.repository.is_loaded(name):
+            status = self.repository.load(name, timeout_s)
+            if not status.ok:
+                observed = f"The model {name} did not load."
+                raise CheckFailed("load refused", observed, evidence=str(status))
+        return model if isinstance(model, Model) else name
+
+    def try_load(
+        self, model: Model | str | os.PathLike[str], timeout_s: float | None = None
+    ) -> Status:
+        """Ask for a load, even of a loaded model, and return the answer, a refusal too."""
+        return self.repository.load(self._stage(model), timeout_s)
+
+    def unload(self, model: ModelOrName) -> None:
+        """Unload a model, and wait until it is gone."""
+        self.repository.unload(name_of(model))
+
+    def infer(
+        self,
+        model: ModelOrName,
+        inputs: Inputs,
+        *,
+        transport: Transport | None = None,
+        outputs: Sequence[str] = (),
+        version: str | int = "",
+        parameters: Parameters | None = None,
+        timeout_s: float | None = None,
+    ) -> Reply:
+        """Send a request, and fail unless it is answered."""
+        __tracebackhide__ = True
+        return self.client(transport).infer(
+            model,
+            inputs,
+            outputs=outputs,
+            version=version,
+            parameters=parameters,
+            timeout_s=timeout_s,
+        )
+
+    def client(self, transport: Transport | None = None) -> Client:
+        """By default binary HTTP, which carries every datatype, where the server has it."""
+        if transport is None:
+            transport = "http-binary" if "http-binary" in self._identity.features else "http-json"
+        if transport not in TRANSPORTS:
+            raise ValueError(f"{transport!r} is no transport. Choose from {', '.join(TRANSPORTS)}.")
+        self.require(transport)
+        protocol = transport.partition("-")[0]
+        if protocol not in self.endpoints:
+            raise NotRun("The server's gRPC address is not known. Give it in the 'grpc' setting.")
+        with self._clients_lock:
+            if transport not in self._clients:
+                make = HttpClient if protocol == "http" else GrpcClient
+                self._clients[transport] = make(
+                    self.endpoints[protocol], transport, self._timeout_s
+                )
+            return self._clients[transport]
+
+    @property
+    def http(self) -> HttpClient:
+        """The JSON client, which can also send any bytes to any path."""
+        client = self.client("http-json")
+        assert isinstance(client, HttpClient)
+        return client
+
+    @property
+    def grpc(self) -> GrpcClient:
+        """The raw client, which can also send any message."""
+        client = self.client("grpc-raw")
+        assert isinstance(client, GrpcClient)
+        return client
+
+    def index(self) -> list[IndexEntry]:
+        self.require("model-control")
+        return self._control.index()
+
+    def statistics(self, model: ModelOrName) -> Statistics:
+        self.require("statistics")
+        return self._control.statistics(name_of(model))
+
+    def config(self, model: ModelOrName, version: str = "") -> Mapping[str, Any]:
+        self.require("model-config")
+        return self._control.config(name_of(model), version)
+
+    def log(self) -> str:
+        """The end of what the server has written, up to 4 MiB."""
+        return self.launcher.log()
+
+    def take_used_transports(self) -> list[Transport]:
+        """The transports that were used since the last call of this."""
+        used = [name for name, client in self._clients.items() if client.was_used]
+        for client in self._clients.values():
+            client.was_used = False
+        return used
+
+    def stop(self) -> None:
+        try:
+            self.repository.withdraw_uploads()
+        finally:
+            for client in (self._control_client, *self._clients.values()):
+                client.close()
+            self.launcher.stop()
+
+    @property
+    def _timeout_s(self) -> float:
+        return self.target.settings.request_timeout
+
+    def _stage(self, model: Model | str | os.PathLike[str]) -> str:
+        self.require("model-control")
+        if isinstance(model, Model):
+            self._kind.require_runtime(model.runtime, self._identity, self.spec)
+            for other in model.depends_on:
+                self.load(other)
+            files = self._kind.layout(model, gpu=self.device == "gpu")
+            self.repository.stage(model.name, files, model)
+            return model.name
+        folder = Path(os.path.abspath(model))  # noqa: PTH100 (a link keeps its own name)
+        if not folder.is_dir():
+            raise BadInput(f"{folder} is not a folder.", "Name one model's folder.")
+        self.repository.stage(folder.name, {".": folder})
+        return folder.name

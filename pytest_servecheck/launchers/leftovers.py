@@ -1,0 +1,39 @@
+"""Find and remove the processes and shared-memory files that carry a server's name."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# Every process that a server starts inherits this variable, even one that leaves the family.
+OWNER_VARIABLE = "SERVECHECK_SERVER"
+
+
+def shared_memory_files(name: str) -> list[Path]:
+    return list(Path("/dev/shm").glob(f"{name}*"))
+
+
+def remove_shared_memory(name: str) -> None:
+    for file in shared_memory_files(name):
+        with suppress(OSError):
+            file.unlink()
+
+
+def kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=5)
+
+
+def remove_leftovers(name: str) -> None:
+    """For when the watchdog itself was killed. `name` is a server's, or the start of a run's."""
+    marked = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(OWNER_VARIABLE, "").startswith(name):
+                marked.append(process)
+    kill(marked)
+    remove_shared_memory(name)

@@ -1,0 +1,169 @@
+"""Run a server as a local process, under a watchdog."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from pytest_servecheck.core.files import Files, walk
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Site
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.launchers.base import (
+    LOOPBACK,
+    Ending,
+    GpuRefused,
+    Launcher,
+    Workspace,
+    exit_ending,
+)
+from pytest_servecheck.launchers.gpus import (
+    describe_gpu,
+    gpu_for_worker,
+    host_gpus,
+    usable_host_gpus,
+)
+from pytest_servecheck.launchers.leftovers import OWNER_VARIABLE, remove_leftovers
+
+# Larger files are linked, so that weights are never copied.
+_LARGEST_COPY = 2**20
+
+
+class ProcessLauncher(Launcher):
+    def __init__(self, target: Target, workspace: Workspace, *, gpu: bool, worker: int) -> None:
+        super().__init__(target, workspace)
+        self._gpu = (
+            gpu_for_worker(target.settings.gpus or usable_host_gpus(), worker) if gpu else None
+        )
+        if gpu and self._gpu is None:
+            raise GpuRefused(
+                "This machine has no usable GPU: nvidia-smi lists none, or "
+                "CUDA_VISIBLE_DEVICES hides them.",
+                "Run on a host with an NVIDIA GPU and its driver.",
+            )
+        self._repository = workspace.scratch / "models"
+        self._ports: Mapping[str, int] = {}
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._ending: Ending | None = None
+
+    def site(self, ports: Mapping[str, int]) -> Site:
+        self._repository.mkdir(parents=True)
+        self._ports = dict(zip(ports, free_ports(len(ports)), strict=True))
+        space = self.workspace
+        return Site(
+            str(self._repository), LOOPBACK, self._ports, space.name, space.scratch, os.environ
+        )
+
+    def start(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> None:
+        for name, files in staged.items():
+            self.place(name, files)
+        ours = {
+            OWNER_VARIABLE: self.workspace.name,
+            "CUDA_VISIBLE_DEVICES": self._gpu or "",
+            "TMPDIR": str(self.workspace.scratch),
+        }
+        job = {
+            "command": spec.command,
+            "env": {**os.environ, **ours, **spec.env},
+            "cwd": str(self.target.origin.resolve()),
+            "name": self.workspace.name,
+            "scratch": str(self.workspace.scratch),
+            "memory": int(self.target.settings.memory),
+            "owner": os.getpid(),
+        }
+        with self.workspace.log_file.open("ab") as log:
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.watchdog"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                # Python imports from its working folder, so that must not be the user's.
+                cwd=self.workspace.scratch,
+                start_new_session=True,
+            )
+        assert self._watchdog.stdin
+        self._watchdog.stdin.write(json.dumps(job).encode() + b"\n")
+        self._watchdog.stdin.flush()
+
+    def endpoints(self) -> Mapping[str, Endpoint] | None:
+        assert self._watchdog
+        if not _listening_ports(self._watchdog.pid).issuperset(self._ports.values()):
+            return None
+        return {protocol: Endpoint(LOOPBACK, port) for protocol, port in self._ports.items()}
+
+    def place(self, name: str, files: Files) -> None:
+        folder = self._repository / name
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for relative, content in walk(files):
+            path = folder / relative
+            (path if content is None else path.parent).mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                path.write_bytes(content)
+            elif content is not None:
+                _copy_or_link(content, path)
+
+    def ending(self) -> Ending | None:
+        if self._ending is None and self._watchdog and self._watchdog.poll() is not None:
+            self._ending = self._collect(self._watchdog)
+        return self._ending
+
+    def stack(self) -> Mapping[str, str]:
+        return describe_gpu(host_gpus(), self._gpu) if self._gpu else {}
+
+    def stop(self) -> None:
+        if self._ending is None and self._watchdog:
+            self._ending = self._collect(self._watchdog)
+        shutil.rmtree(self.workspace.scratch, ignore_errors=True)
+
+    def _collect(self, watchdog: subprocess.Popen[bytes]) -> Ending:
+        try:
+            said = watchdog.communicate(b"stop\n", timeout=30)[0]
+        except subprocess.TimeoutExpired:
+            watchdog.kill()
+            said = watchdog.communicate()[0]
+        if not said:
+            remove_leftovers(self.workspace.name)
+            return Ending("The server was lost with the process that supervised it.")
+        report = json.loads(said)
+        if "out_of_memory" in report:
+            return self._memory_ending()
+        if "error" in report:
+            return Ending(f"The server's program cannot be run: {report['error']}.")
+        if "code" in report:
+            return replace(exit_ending(report["code"]), port_taken="already in use" in self.log())
+        return Ending("The server was stopped.")
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.socket()) for _ in range(count)]
+        for listener in listeners:
+            listener.bind((LOOPBACK, 0))
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def _copy_or_link(source: Path, path: Path) -> None:
+    if source.stat().st_size > _LARGEST_COPY:
+        path.symlink_to(source.resolve())
+    else:
+        shutil.copy(source, path)
+
+
+def _listening_ports(watchdog_pid: int) -> set[int]:
+    ports = set()
+    with suppress(psutil.Error):
+        for process in psutil.Process(watchdog_pid).children(recursive=True):
+            with suppress(psutil.Error):
+                sockets = process.net_connections("tcp")
+                ports |= {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
+    return ports

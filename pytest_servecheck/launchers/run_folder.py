@@ -1,0 +1,103 @@
+"""The temporary folder of one run, which its workers share. The logs in it outlive the run."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.text import file_name
+from pytest_servecheck.launchers.base import Workspace
+from pytest_servecheck.launchers.leftovers import remove_leftovers
+
+_PREFIX = "servecheck-run-"
+KEPT_RUNS = 10
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # The system drops the lock when its holder dies, so a free lock means a dead run.
+        self._lock = FileLock(path / "alive.lock", thread_local=False)
+        self._servers = itertools.count(1)
+
+    @classmethod
+    def create(cls) -> RunFolder:
+        try:
+            run = cls(Path(tempfile.mkdtemp(prefix=_PREFIX)))
+            run._lock.acquire()
+            (run.path / "logs").mkdir()
+        except OSError as error:
+            cause = f"The temporary folder cannot be written: {error}."
+            raise SetupError(cause, "Set TMPDIR to a writable folder with room.") from None
+        return run
+
+    def workspace(self, label: str) -> Workspace:
+        server = f"{os.getpid()}-{next(self._servers)}"
+        name = f"{self.path.name}.{server}."
+        scratch = self.path / "scratch" / server
+        scratch.mkdir(parents=True)
+        return Workspace(name, scratch, self.path / "logs" / f"{file_name(label)}-{server}.log")
+
+    def is_first_to(self, deed: str) -> bool:
+        """True for just one of the workers that ask."""
+        try:
+            (self.path / f"{hashlib.sha256(deed.encode()).hexdigest()}.done").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def is_live(self) -> bool:
+        try:
+            with self._lock.acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def sweep(self) -> bool:
+        """Remove what this run's servers left. False if they left nothing."""
+        scratch = self.path / "scratch"
+        left = any(scratch.glob("*"))
+        if left:
+            remove_leftovers(f"{self.path.name}.")
+        shutil.rmtree(scratch, ignore_errors=True)
+        return left
+
+    def close(self) -> None:
+        self.sweep()
+        self._lock.release()
+
+
+def runs() -> Iterator[RunFolder]:
+    """This user's runs, the newest first."""
+    found = []
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            status = path.lstat()
+            ours = not hasattr(os, "getuid") or status.st_uid == os.getuid()
+            # A run makes "logs" once it holds its lock; until then it would look dead.
+            if ours and not path.is_symlink():
+                found.append(((path / "logs").stat().st_mtime, path))
+    return (RunFolder(path) for _, path in sorted(found, reverse=True))
+
+
+def reap_dead_runs(keep_logs: int = KEPT_RUNS) -> int:
+    """Sweep every dead run, and drop the logs of old ones. Returns how many had left something."""
+    swept = dead = 0
+    for run in runs():
+        # Another run may be reaping the same folder.
+        with suppress(OSError):
+            if not run.is_live():
+                swept += run.sweep()
+                dead += 1
+                if dead > keep_logs:
+                    shutil.rmtree(run.path)
+    return swept

@@ -1,0 +1,61 @@
+"""Switch the plugin on: read the plan, and register the parts that this process needs."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+from pytest_servecheck.core.errors import BadInput, ServecheckError
+from pytest_servecheck.core.text import printable
+from pytest_servecheck.harness.boot import Surroundings
+from pytest_servecheck.harness.plan import make_plan
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.saved_tensors import load_tensors
+from pytest_servecheck.launchers.run_folder import RunFolder, reap_dead_runs
+from pytest_servecheck.plugin.collection import Collection
+from pytest_servecheck.plugin.execution import Execution
+from pytest_servecheck.plugin.fixtures import POOL
+from pytest_servecheck.plugin.options import given_options
+from pytest_servecheck.plugin.reporting import Reporting
+from pytest_servecheck.plugin.scheduling import RUN_FOLDER_INPUT, Scheduling
+from pytest_servecheck.plugin.state import RUN, Run
+
+
+def activate(config: pytest.Config) -> None:
+    try:
+        run = config.stash[RUN] = _begin_run(config)
+        is_controller = not hasattr(config, "workerinput")
+        parts: list[object] = [Reporting(run, config), Scheduling(run)] if is_controller else []
+    except ServecheckError as error:
+        raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
+    worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+    around = Surroundings(run.folder, worker, lambda text: _show_progress(config, text))
+    pool = config.stash[POOL] = Pool(run.plan.settings, around)
+    config.add_cleanup(pool.close)
+    for part in (Collection(run), Execution(run, pool), *parts):
+        config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
+
+
+def _begin_run(config: pytest.Config) -> Run:
+    given, here = given_options(config), config.invocation_params.dir
+    saved_input = given.pop("replay", None)
+    if saved_input and len(given.get("rule", ())) != 1:
+        raise BadInput("A saved input belongs to one check.", "Name it with one --servecheck-rule.")
+    replay = load_tensors(here / saved_input) if saved_input else None
+    plan = make_plan(given, here)
+    if hasattr(config, "workerinput"):
+        return Run(plan, RunFolder(Path(config.workerinput[RUN_FOLDER_INPUT])), replay)
+    reap_dead_runs()
+    folder = RunFolder.create()
+    config.add_cleanup(folder.close)
+    return Run(plan, folder, replay)
+
+
+def _show_progress(config: pytest.Config, text: str) -> None:
+    """On stderr, which reaches the terminal from an xdist worker too."""
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    with capture.global_and_fixture_disabled() if capture else nullcontext():
+        print(f"\nservecheck: {printable(text)}", end=" ", file=sys.stderr, flush=True)

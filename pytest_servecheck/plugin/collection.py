@@ -1,0 +1,106 @@
+"""Add the suite to whatever pytest collects: one test for each target, rule and case."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from types import ModuleType
+
+import pytest
+
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.suite import check_modules, rule_of
+from pytest_servecheck.plugin import suite_fixtures
+from pytest_servecheck.plugin.manifest import write_manifest
+from pytest_servecheck.plugin.selection import Selection
+from pytest_servecheck.plugin.state import CHECK, Run, target_of
+
+
+class SuiteModule(pytest.Module):
+    """A file of checks, for one target.
+
+    Its path is made up. So node ids do not depend on where we are installed, and neither the
+    user's import mode and naming patterns nor their conftest hooks apply to it.
+    """
+
+    checks: ModuleType
+    target: Target
+    selection: Selection
+
+    def _getobj(self) -> ModuleType:
+        # pytest reads the fixtures of one module object only once, so each target gets a copy.
+        copy = ModuleType(self.checks.__name__)
+        vars(copy).update(vars(self.checks))
+        vars(copy).update({name: getattr(suite_fixtures, name) for name in suite_fixtures.__all__})
+        return copy
+
+    def istestfunction(self, obj: object, name: str) -> bool:
+        return rule_of(obj) is not None
+
+    def istestclass(self, obj: object, name: str) -> bool:
+        return False
+
+    def collect(self) -> Iterable[pytest.Item]:
+        items = []
+        for item in super().collect():
+            assert isinstance(item, pytest.Function)
+            rule = rule_of(item.function)
+            assert rule
+            check = Check(self.target, rule, item.callspec.id if hasattr(item, "callspec") else "")
+            if self.selection.keeps(check):
+                item.stash[CHECK] = check
+                items.append(item)
+        return items
+
+
+class Collection:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._selection = Selection(run.plan.settings.only, run.plan.settings.rule)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            report.result = [*report.result, *self._modules(collector)]
+        return report
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "servecheck_target" in metafunc.fixturenames:
+            targets = self._run.plan.targets
+            ids = [target.spec for target in targets]
+            metafunc.parametrize(
+                "servecheck_target", targets, ids=ids, indirect=True, scope="session"
+            )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        if complaint := self._selection.complaint():
+            raise pytest.UsageError(f"servecheck: {complaint}")
+        yield
+        # Last, so that a plugin that shuffles tests cannot make us restart servers in between.
+        order = {target: index for index, target in enumerate(self._run.plan.targets)}
+        items.sort(key=lambda item: order[target] if (target := target_of(item)) else -1)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        write_manifest(session.items, self._run.folder)
+
+    def _modules(self, session: pytest.Session) -> Iterator[SuiteModule]:
+        with warnings.catch_warnings():
+            # The user's filterwarnings are for their code, not for our dependencies.
+            warnings.simplefilter("ignore")
+            modules = list(check_modules())
+        for target in self._run.plan.targets:
+            for name, checks in modules:
+                nodeid = f"servecheck/{target.spec.replace('::', ':')}/{name}"
+                path = session.config.rootpath / nodeid
+                module = SuiteModule.from_parent(session, path=path, nodeid=nodeid)
+                module.checks, module.target, module.selection = checks, target, self._selection
+                module.extra_keyword_matches.add(target.spec)
+                module.add_marker("servecheck")
+                module.add_marker(pytest.mark.filterwarnings("ignore"))
+                yield module

@@ -1,0 +1,63 @@
+"""Fixtures for users' own tests. A test that asks for one runs once for each target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_servecheck.core.target import Target
+    from pytest_servecheck.harness.pool import Pool
+    from pytest_servecheck.harness.server import Server
+
+POOL: pytest.StashKey[Pool] = pytest.StashKey()
+
+
+class StartServer(Protocol):
+    def __call__(
+        self,
+        *,
+        arguments: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        preload: Sequence[str] = (),
+    ) -> Server: ...
+
+
+@pytest.fixture(scope="session")
+def servecheck_target(request: pytest.FixtureRequest) -> Target:
+    """The target that this test runs against. Asking for it starts nothing."""
+    if not hasattr(request, "param"):
+        if request.config.option.servecheck:
+            raise pytest.UsageError(
+                "Ask for servecheck's fixtures as arguments of a test function."
+            )
+        pytest.skip("needs a model server: pass --servecheck")
+    target: Target = request.param
+    return target
+
+
+@pytest.fixture
+def servecheck_server(request: pytest.FixtureRequest, servecheck_target: Target) -> Server:
+    """The target's live server. It is shared between tests, and started afresh after a crash."""
+    return request.config.stash[POOL].shared(servecheck_target)
+
+
+@pytest.fixture
+def servecheck_start_server(
+    request: pytest.FixtureRequest, servecheck_target: Target
+) -> StartServer:
+    """Start servers for this test alone, with the release's defaults. They stop when it ends."""
+    from pytest_servecheck.core.launch import StartOptions
+
+    def start(
+        *,
+        arguments: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        preload: Sequence[str] = (),
+    ) -> Server:
+        options = StartOptions(tuple(arguments), env or {}, tuple(preload), release_defaults=True)
+        return request.config.stash[POOL].start_own(servecheck_target, options)
+
+    return start

@@ -1,0 +1,39 @@
+"""What was collected. Under xdist only the workers know, and the controller has to."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_servecheck.core.files import write_atomically
+from pytest_servecheck.launchers.run_folder import RunFolder
+from pytest_servecheck.plugin.state import CHECK, target_of
+
+_FILE = "collected.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    target: str
+    # Empty for a user's own test.
+    rule: str = ""
+    case: str = ""
+
+
+def write_manifest(items: Iterable[pytest.Item], run: RunFolder) -> None:
+    entries = {}
+    for item in items:
+        if target := target_of(item):
+            check = item.stash.get(CHECK, None)
+            entries[item.nodeid] = [target.spec, *([check.rule.id, check.case] if check else [])]
+    write_atomically(run.path / _FILE, json.dumps(entries))
+
+
+def read_manifest(run: RunFolder) -> dict[str, Entry]:
+    """By node id, in the order of collection. Empty if collection did not finish."""
+    file = run.path / _FILE
+    entries = json.loads(file.read_bytes()) if file.exists() else {}
+    return {nodeid: Entry(*fields) for nodeid, fields in entries.items()}

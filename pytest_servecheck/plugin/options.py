@@ -1,0 +1,65 @@
+"""The command line. Each option's key is also its key under `[tool.servecheck]`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "target": {
+        "action": "append",
+        "metavar": "SPEC",
+        "help": "A server to check, such as triton:24.10, a range or a named target. Repeatable.",
+    },
+    "only": {
+        "action": "append",
+        "metavar": "AREA,...",
+        "help": "Only these areas: protocol, loading, tensors, ops, batching, dlpack, lifecycle.",
+    },
+    "rule": {
+        "action": "append",
+        "metavar": "ID[:CASE]",
+        "help": "Only this rule; `servecheck rules` lists them. Repeatable.",
+    },
+    "frameworks": {
+        "action": "append",
+        "metavar": "NAME,...",
+        "help": "What a local server gets for the zoo: onnx (default), torch, tensorflow, paddle.",
+    },
+    "report": {"metavar": "DIR", "help": "Write report.json and the servers' logs there."},
+    "gpu": {
+        "choices": ("auto", "require", "off"),
+        "help": "Use a GPU if there is one (auto, the default), fail without one, or never ask.",
+    },
+    "strict": {"action": "store_true", "help": "Known defects fail too."},
+    "replay": {"metavar": "FILE", "help": "Give the selected check a saved input, not drawn ones."},
+}
+_COMMA_SEPARATED = ("only", "frameworks")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("servecheck", "conformance of model servers")
+    group.addoption(
+        "--servecheck", action="store_true", help="Add the conformance suite to the run."
+    )
+    for key, attributes in _OPTIONS.items():
+        group.addoption(f"--servecheck-{key}", default=None, **attributes)
+
+
+def given_options(config: pytest.Config) -> dict[str, Any]:
+    values = {key: config.getoption(f"--servecheck-{key}") for key in _OPTIONS}
+    given = {key: value for key, value in values.items() if value is not None}
+    for key in given.keys() & _COMMA_SEPARATED:
+        given[key] = [name.strip() for names in given[key] for name in names.split(",")]
+    return given
+
+
+def refuse_options_without_flag(config: pytest.Config) -> None:
+    """A run that was meant to check a server must not pass without having done so.
+
+    Options from `addopts` are defaults for the runs that do have the flag.
+    """
+    typed = {argument.partition("=")[0] for argument in config.invocation_params.args}
+    for option in sorted(typed & {f"--servecheck-{key}" for key in _OPTIONS}):
+        raise pytest.UsageError(f"{option} has no effect without --servecheck. Add that flag.")

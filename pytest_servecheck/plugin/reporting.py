@@ -1,0 +1,125 @@
+"""Gather every worker's results, hold them against what was collected, and give the verdict."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.text import printable
+from pytest_servecheck.plugin.manifest import Entry, read_manifest
+from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
+from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
+from pytest_servecheck.report.terminal import summary_lines
+from pytest_servecheck.servers.base import server_kind
+
+_LISTING_OPTIONS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+
+
+class Reporting:
+    def __init__(self, run: Run, config: pytest.Config) -> None:
+        self._run = run
+        self._only_lists = any(config.getoption(name, False) for name in _LISTING_OPTIONS)
+        self._header = [
+            f"servecheck: {target.spec} is {server_kind(target.server).describe(target)}"
+            for target in run.plan.targets
+        ]
+        self._results: dict[str, Result] = {}
+        self._exercised: set[str] = set()
+        self._targets = {
+            target.spec: TargetRecord(spec=target.spec, runs=target.runs)
+            for target in run.plan.targets
+        }
+        self._report: Report | None = None
+        self._written: list[str] = []
+        if run.plan.settings.report and not self._only_lists:
+            prepare_folder(run.plan.settings.report)
+
+    def pytest_report_header(self) -> list[str]:
+        plan = self._run.plan
+        origin = f"settings from {plan.settings_file}" if plan.settings_file else "default settings"
+        last = f"servecheck: gpu {plan.settings.gpu}, {origin}"
+        return [printable(line) for line in (*self._header, last)]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        entry = self._collected.get(report.nodeid)
+        if entry is None:
+            return
+        notes = getattr(report, "servecheck", {})
+        if "target" in notes:
+            self._targets[entry.target] = TargetRecord.model_validate(notes["target"])
+        if notes.get("exercised"):
+            self._exercised.add(entry.target)
+        if "result" in notes:
+            self._results[report.nodeid] = Result.model_validate(notes["result"])
+        elif report.failed and entry.rule:
+            # xdist writes such a report when the worker died.
+            message = f"FAILED {entry.rule}: {report.longreprtext}"
+            self._results[report.nodeid] = _result(entry, Outcome.FAILED, message)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._only_lists or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        self._report = report = self._reconcile()
+        if folder := self._run.plan.settings.report:
+            try:
+                self._written.append(f"Report: {write_report(report, folder)}")
+                copy_logs(self._logs.iterdir(), folder, self._run.plan.secrets())
+            except OSError as error:
+                report.problems.append(f"Writing to {folder} failed: {error.strerror}.")
+                report.passed = False
+        if not report.passed and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._report is None:
+            return
+        terminalreporter.section("servecheck")
+        for line in [*summary_lines(self._report), f"Server logs: {self._logs}", *self._written]:
+            terminalreporter.write_line(line)
+        for problem in self._report.problems:
+            terminalreporter.write_line(f"FAILED: {printable(problem)}", red=True, bold=True)
+
+    @cached_property
+    def _collected(self) -> dict[str, Entry]:
+        return read_manifest(self._run.folder)
+
+    @property
+    def _logs(self) -> Path:
+        return self._run.folder.path / "logs"
+
+    def _reconcile(self) -> Report:
+        checks = {nodeid: entry for nodeid, entry in self._collected.items() if entry.rule}
+        never_reported = "The run ended before this check did."
+        results = [
+            self._results.get(nodeid) or _result(entry, Outcome.NOT_RUN, never_reported)
+            for nodeid, entry in checks.items()
+        ]
+        problems = [
+            f"Nothing was exercised on {spec}."
+            for spec in self._targets
+            if spec not in self._exercised
+        ]
+        if missing := len(checks.keys() - self._results.keys()):
+            problems.append(f"{missing} of {len(checks)} collected checks never reported a result.")
+        return Report(
+            schema=SCHEMA,
+            servecheck=version("pytest-servecheck"),
+            created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            passed=not problems and all(each.outcome is not Outcome.FAILED for each in results),
+            problems=problems,
+            targets=list(self._targets.values()),
+            results=results,
+        )
+
+
+def _result(entry: Entry, outcome: Outcome, message: str) -> Result:
+    return Result(
+        target=entry.target, rule=entry.rule, case=entry.case, outcome=outcome, message=message
+    )

@@ -1,0 +1,34 @@
+"""What the parts of the plugin share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pytest
+
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.plan import Plan
+from pytest_servecheck.launchers.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    folder: RunFolder
+    replay: Tensors | None
+
+
+RUN = pytest.StashKey[Run]()
+# On each of the suite's items.
+CHECK = pytest.StashKey[Check]()
+
+
+def target_of(item: pytest.Item | None) -> Target | None:
+    """For a check of the suite, or a user's test with our fixtures."""
+    if item is not None and CHECK in item.stash:
+        return item.stash[CHECK].target
+    callspec = getattr(item, "callspec", None)
+    target: Target | None = callspec.params.get("servecheck_target") if callspec else None
+    return target

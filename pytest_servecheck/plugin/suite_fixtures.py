@@ -1,0 +1,64 @@
+"""Fixtures of the suite's checks. Only the suite sees them, so their names can be short."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import pytest
+
+from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.harness.judge import Judge
+from pytest_servecheck.harness.search import Search
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.plugin.fixtures import POOL
+from pytest_servecheck.plugin.state import CHECK, RUN
+from pytest_servecheck.protocols.client import Client
+
+__all__ = ["client", "own_server", "search", "server", "start_server"]
+
+
+@pytest.fixture
+def server(request: pytest.FixtureRequest) -> Server:
+    """The target's shared server."""
+    check = request.node.stash[CHECK]
+    shared = request.config.stash[POOL].shared(check.target)
+    shared.require(*check.rule.needs)
+    return shared
+
+
+@pytest.fixture
+def start_server(request: pytest.FixtureRequest) -> Callable[[StartOptions], Server]:
+    """Start a server for this check alone."""
+    check = request.node.stash[CHECK]
+
+    def start(options: StartOptions) -> Server:
+        started = request.config.stash[POOL].start_own(check.target, options)
+        started.require(*check.rule.needs)
+        return started
+
+    return start
+
+
+@pytest.fixture
+def own_server(start_server: Callable[[StartOptions], Server]) -> Server:
+    """A fresh server, for a check that may kill it or leave it not ready."""
+    return start_server(StartOptions())
+
+
+@pytest.fixture
+def client(request: pytest.FixtureRequest, server: Server) -> Client:
+    """A client of the shared server, for the transport that the check is parametrized with."""
+    return server.client(request.param)
+
+
+@pytest.fixture
+def search(request: pytest.FixtureRequest) -> Search:
+    run, check = request.config.stash[RUN], request.node.stash[CHECK]
+    judge = Judge(check, run.plan, request.config.stash[POOL])
+    return Search(
+        check,
+        is_known=lambda failure: judge.known_defect(failure) is not None,
+        folder=(run.plan.settings.report or run.folder.path) / "inputs",
+        scratch=run.folder.path / "hypothesis",
+        replay=run.replay,
+    )

@@ -1,0 +1,144 @@
+"""The Open Inference Protocol over gRPC, on tritonclient's stubs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import grpc
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from pytest_servecheck.core.launch import Endpoint
+from pytest_servecheck.protocols.client import (
+    MAX_REPLY_BYTES,
+    Client,
+    Transport,
+    connection_lost,
+    hang,
+)
+from pytest_servecheck.protocols.grpc_codec import decode_reply, encode_request
+from pytest_servecheck.protocols.messages import (
+    Document,
+    Health,
+    ModelOrName,
+    Reply,
+    Request,
+    Status,
+    name_of,
+)
+
+# The codes that google/rpc/code.proto maps to HTTP 4xx, but for CANCELLED.
+_CLIENT_ERRORS = {
+    "ABORTED",
+    "ALREADY_EXISTS",
+    "FAILED_PRECONDITION",
+    "INVALID_ARGUMENT",
+    "NOT_FOUND",
+    "OUT_OF_RANGE",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "UNAUTHENTICATED",
+}
+_CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
+    ("grpc.max_send_message_length", -1),
+    # A new server on a reused port must not inherit the back-off of a dead one.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+class GrpcClient(Client):
+    def __init__(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> None:
+        super().__init__(endpoint, transport, timeout_s)
+        self._channel = _open_channel(endpoint)
+        self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
+
+    def live(self) -> Health:
+        status, reply = self.call("ServerLive", service_pb2.ServerLiveRequest())
+        return Health(status.ok and reply.live, status)
+
+    def ready(self) -> Health:
+        status, reply = self.call("ServerReady", service_pb2.ServerReadyRequest())
+        return Health(status.ok and reply.ready, status)
+
+    def model_ready(self, model: ModelOrName, version: str = "") -> Health:
+        message = service_pb2.ModelReadyRequest(name=name_of(model), version=version)
+        status, reply = self.call("ModelReady", message)
+        return Health(status.ok and reply.ready, status)
+
+    def server_metadata(self) -> Document:
+        status, reply = self.call("ServerMetadata", service_pb2.ServerMetadataRequest())
+        if not status.ok:
+            return Document(status, None)
+        body = {"name": reply.name, "version": reply.version, "extensions": [*reply.extensions]}
+        return Document(status, body)
+
+    def model_metadata(self, model: ModelOrName, version: str = "") -> Document:
+        message = service_pb2.ModelMetadataRequest(name=name_of(model), version=version)
+        status, reply = self.call("ModelMetadata", message)
+        if not status.ok:
+            return Document(status, None)
+        body = {"name": reply.name, "platform": reply.platform, "versions": [*reply.versions]}
+        for side in ("inputs", "outputs"):
+            body[side] = [
+                {"name": tensor.name, "datatype": tensor.datatype, "shape": [*tensor.shape]}
+                for tensor in getattr(reply, side)
+            ]
+        return Document(status, body)
+
+    def send(self, request: Request, timeout_s: float | None = None) -> Reply:
+        status, reply = self.call("ModelInfer", self.encode(request), timeout_s)
+        return decode_reply(request, status, reply) if status.ok else Reply(request, status)
+
+    def encode(self, request: Request) -> Any:
+        return encode_request(request, raw=self.transport == "grpc-raw")
+
+    def call(self, method: str, message: Any, timeout_s: float | None = None) -> tuple[Status, Any]:
+        """Send any message. The reply is None unless the status is ok."""
+        call = f"{method} {getattr(message, 'model_name', getattr(message, 'name', ''))}".strip()
+        timeout_s = self._begin_call(timeout_s)
+        try:
+            reply = getattr(self.stub, method)(message, timeout=timeout_s, metadata=self.metadata)
+        except grpc.RpcError as error:
+            return self.status_of(error, call, timeout_s), None
+        return Status("gRPC OK", "ok", call), reply
+
+    def status_of(self, error: grpc.RpcError, call: str, timeout_s: float) -> Status:
+        """The server's error status. Raises NoReply for an error of the channel's own."""
+        code = error.code().name
+        if code == "DEADLINE_EXCEEDED":
+            raise hang(call, timeout_s) from None
+        if code == "UNAVAILABLE" and not self._is_connected():
+            raise connection_lost(call, error.details()) from None
+        status = Status(f"gRPC {code}", "server-error", call, error.details() or "")
+        return replace(status, kind="client-error") if code in _CLIENT_ERRORS else status
+
+    @property
+    def metadata(self) -> list[tuple[str, str]]:
+        return [(name.lower(), value) for name, value in self.endpoint.headers.items()]
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _is_connected(self) -> bool:
+        """Servers answer UNAVAILABLE themselves too, for a model that is not ready."""
+        try:
+            self.stub.ServerLive(
+                service_pb2.ServerLiveRequest(), timeout=self.timeout_s, metadata=self.metadata
+            )
+        except grpc.RpcError:
+            return False
+        return True
+
+
+def _open_channel(endpoint: Endpoint) -> grpc.Channel:
+    if not endpoint.tls:
+        return grpc.insecure_channel(endpoint.address, _CHANNEL_OPTIONS)
+    ca, key, cert = (
+        file.read_bytes() if file else None
+        for file in (endpoint.ca_file, endpoint.client_key, endpoint.client_cert)
+    )
+    credentials = grpc.ssl_channel_credentials(ca, key or cert, cert)
+    return grpc.secure_channel(endpoint.address, credentials, _CHANNEL_OPTIONS)

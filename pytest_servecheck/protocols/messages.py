@@ -1,0 +1,170 @@
+"""Requests and replies, apart from any transport."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy.typing as npt
+
+from pytest_servecheck.core.compare import preview
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.tensors import Array, Tensors, as_tensor, datatype_of, to_raw
+from pytest_servecheck.core.text import shorten
+
+Parameters = Mapping[str, str | int | float | bool]
+Inputs = Mapping[str, npt.ArrayLike]
+ModelOrName = Model | str
+
+
+def name_of(model: ModelOrName) -> str:
+    return model if isinstance(model, str) else model.name
+
+
+class NoReply(CheckFailed):
+    """The deadline passed, or the connection broke."""
+
+
+class Refused(CheckFailed):
+    """A request that should work got an error. Its symptom is the status code."""
+
+
+@dataclass(frozen=True)
+class Status:
+    # "HTTP 400", or "gRPC INVALID_ARGUMENT".
+    code: str
+    kind: Literal["ok", "client-error", "server-error"]
+    # What was asked, as one line.
+    call: str
+    message: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.kind == "ok"
+
+    def __str__(self) -> str:
+        said = f"\n{shorten(self.message, 1500)}" if self.message else ""
+        return f"{self.call} -> {self.code}{said}"
+
+    def require_ok(self) -> None:
+        __tracebackhide__ = True
+        if not self.ok:
+            raise Refused(self.code, f"A valid request got {self.code}.", evidence=str(self))
+
+    def malformed(self, fault: object) -> CheckFailed:
+        observed = f"The reply is malformed: {fault}."
+        return CheckFailed("malformed reply", observed, evidence=str(self))
+
+
+@dataclass(frozen=True)
+class Health:
+    healthy: bool
+    status: Status
+
+    def __bool__(self) -> bool:
+        return self.healthy
+
+
+@dataclass(frozen=True)
+class Document:
+    """A reply without tensors, in its JSON form. `body` is None when it is not JSON."""
+
+    status: Status
+    body: Any
+
+
+@dataclass(frozen=True, eq=False)
+class WireTensor:
+    """An input as it is sent. Nothing makes `datatype` and `shape` agree with `values`."""
+
+    name: str
+    datatype: str
+    shape: tuple[int, ...]
+    values: Array
+    # Sent in place of `values`: a list as JSON or typed contents, bytes as raw contents.
+    payload: list[Any] | bytes | None = None
+
+    def raw(self) -> bytes:
+        return self.payload if isinstance(self.payload, bytes) else to_raw(self.values)
+
+    def elements(self) -> list[Any]:
+        return self.payload if isinstance(self.payload, list) else self.values.ravel().tolist()
+
+    def __str__(self) -> str:
+        data = preview(self.values) if self.payload is None else shorten(repr(self.payload), 120)
+        return f"{self.name} {self.datatype}{list(self.shape)} {data}"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    inputs: tuple[WireTensor, ...]
+    outputs: tuple[str, ...] = ()
+    version: str = ""
+    id: str = ""
+    parameters: Parameters = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelOrName,
+        inputs: Inputs,
+        *,
+        outputs: Sequence[str] = (),
+        version: str | int = "",
+        id: str = "",
+        parameters: Parameters | None = None,
+    ) -> Request:
+        arrays = {name: as_tensor(values) for name, values in inputs.items()}
+        tensors = tuple(
+            WireTensor(name, datatype_of(array), array.shape, array)
+            for name, array in arrays.items()
+        )
+        return cls(name_of(model), tensors, tuple(outputs), str(version), id, parameters or {})
+
+    def altered(self, input_name: str, /, **changes: Any) -> Request:
+        """The same request, with fields of one input replaced."""
+        if all(tensor.name != input_name for tensor in self.inputs):
+            raise KeyError(input_name)
+        tensors = tuple(
+            replace(tensor, **changes) if tensor.name == input_name else tensor
+            for tensor in self.inputs
+        )
+        return replace(self, inputs=tensors)
+
+
+@dataclass(frozen=True, eq=False)
+class Reply(Mapping[str, Array]):
+    """The outputs by name, with the status and the rest of the reply."""
+
+    request: Request
+    status: Status
+    outputs: Tensors = field(default_factory=dict)
+    model_name: str | None = None
+    model_version: str | None = None
+    id: str | None = None
+    # The reply as it came: parsed JSON, or the protobuf message.
+    body: Any = None
+
+    @property
+    def exchange(self) -> str:
+        sent = [f"sent      {tensor}" for tensor in self.request.inputs]
+        return "\n".join([str(self.status), *sent])
+
+    def require_ok(self) -> Reply:
+        __tracebackhide__ = True
+        if not self.status.ok:
+            code = self.status.code
+            raise Refused(code, f"A valid request got {code}.", evidence=self.exchange)
+        return self
+
+    def __getitem__(self, name: str) -> Array:
+        return self.outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.outputs)
+
+    def __len__(self) -> int:
+        return len(self.outputs)

@@ -1,0 +1,70 @@
+"""The closing summary."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.rule import AREAS, area_of
+from pytest_servecheck.core.text import printable
+from pytest_servecheck.report.records import Report, Result, TargetRecord
+
+_SHOWN_OF_STACK = ("python", "numpy", "gpu", "driver")
+
+
+def summary_lines(report: Report) -> list[str]:
+    lines: list[str] = []
+    for target in report.targets:
+        results = [result for result in report.results if result.target == target.spec]
+        lines += [_target_line(target, results), *(f"  {text}" for text in target.notices)]
+        lines += [*_counts_by_area(results), ""]
+    with_defect = [result for result in report.results if result.defect]
+    sections = {
+        "Known defects": [each for each in with_defect if each.symptom],
+        "Listed defects that are fixed here": [
+            each for each in with_defect if each.outcome is Outcome.PASSED
+        ],
+        "Not run": [each for each in report.results if each.outcome is Outcome.NOT_RUN],
+    }
+    for title, results in sections.items():
+        if results:
+            lines += [f"{title}:", *_grouped(results, len(report.targets)), ""]
+    return [printable(line) for line in lines]
+
+
+def _target_line(target: TargetRecord, results: Sequence[Result]) -> str:
+    if target.version is None:
+        return f"{target.spec}: no server was reached"
+    stack = [f"{name} {target.stack[name]}" for name in _SHOWN_OF_STACK if name in target.stack]
+    facts = ", ".join([f"version {target.version}", f"device {target.device}", *stack])
+    exercised = sum(result.exercised for result in results)
+    hosted = sum(result.exercised and result.hosted for result in results)
+    on_hosted = f", {hosted} of them on hosted backends" if hosted else ""
+    return f"{target.spec}: {exercised} checks exercised{on_hosted} ({facts})"
+
+
+def _counts_by_area(results: Sequence[Result]) -> Iterator[str]:
+    counts = Counter((area_of(result.rule), result.outcome) for result in results)
+    if counts:
+        yield f"  {'':<10}" + "".join(f"{outcome.value:>13}" for outcome in Outcome)
+    for area in AREAS:
+        if any(counts[area, outcome] for outcome in Outcome):
+            yield f"  {area:<10}" + "".join(f"{counts[area, outcome]:>13}" for outcome in Outcome)
+
+
+def _grouped(results: Sequence[Result], target_count: int) -> Iterator[str]:
+    groups: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        groups[result.defect or result.message].append(result)
+    for text, group in groups.items():
+        rules = _some(list(dict.fromkeys(result.rule for result in group)))
+        targets = list(dict.fromkeys(result.target for result in group))
+        where = f" on {', '.join(targets)}" if len(targets) < target_count else ""
+        checks = "1 check" if len(group) == 1 else f"{len(group)} checks"
+        yield f"  {text} [{checks}{where}: {rules}]"
+
+
+def _some(names: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more

@@ -1,0 +1,127 @@
+"""What a server package provides. It registers its kind under `servecheck.servers`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from pytest_servecheck.core.defect import Defect
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.protocols.messages import Status
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a live server says of itself."""
+
+    version: str
+    features: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a model sees from inside the server."""
+
+    on_gpu: bool
+    stack: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class IndexEntry:
+    name: str
+    version: str
+    # READY, LOADING, UNLOADING or UNAVAILABLE; empty for a model that was never loaded.
+    state: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Counted since the model was loaded."""
+
+    rows: int
+    executions: int
+    # How many executions had each batch size.
+    batch_sizes: Mapping[int, int]
+
+
+class Control(ABC):
+    """The calls that manage a live server."""
+
+    @abstractmethod
+    def identity(self) -> Identity: ...
+
+    @abstractmethod
+    def load(self, name: str, timeout_s: float, upload: Files | None = None) -> Status:
+        """Load from the repository, or with `upload` from files sent in the request."""
+
+    @abstractmethod
+    def unload(self, name: str) -> Status: ...
+
+    @abstractmethod
+    def index(self) -> list[IndexEntry]: ...
+
+    @abstractmethod
+    def statistics(self, name: str) -> Statistics: ...
+
+    @abstractmethod
+    def config(self, name: str, version: str = "") -> Mapping[str, Any]:
+        """The configuration as the server completed it."""
+
+
+class ServerKind(ABC):
+    name: str
+    # The default port of each protocol.
+    ports: Mapping[str, int]
+
+    @abstractmethod
+    def expand(self, target: Target) -> list[Target]:
+        """A target for each release of a range. Raises BadInput for an unknown release."""
+
+    @abstractmethod
+    def describe(self, target: Target) -> str:
+        """What will run, for the header, with any notice about it."""
+
+    @abstractmethod
+    def image(self, target: Target) -> str: ...
+
+    @abstractmethod
+    def launch_spec(
+        self, target: Target, site: Site, options: StartOptions, progress: Progress
+    ) -> LaunchSpec: ...
+
+    @abstractmethod
+    def layout(self, model: Model, *, gpu: bool) -> Files:
+        """The model's folder in this server's repository."""
+
+    @abstractmethod
+    def require_runtime(self, runtime: str, identity: Identity, spec: LaunchSpec) -> None:
+        """Raise Unsupported or NotRun unless this server can run such models."""
+
+    @abstractmethod
+    def control(self, http: HttpClient) -> Control: ...
+
+    @abstractmethod
+    def survey(self, try_load: Callable[[Model], Status], log: Callable[[], str]) -> Survey:
+        """Look at a server that has just started."""
+
+    @abstractmethod
+    def defects(self) -> tuple[Defect, ...]: ...
+
+
+@cache
+def server_kind(name: str) -> ServerKind:
+    installed = entry_points(group="servecheck.servers")
+    if name not in installed.names:
+        raise BadInput(f"{name!r} is no server that is supported.", suggest(name, installed.names))
+    kind: ServerKind = installed[name].load()()
+    return kind

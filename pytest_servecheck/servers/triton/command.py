@@ -1,0 +1,83 @@
+"""Triton's command line, release by release.
+
+Source: src/command_line_parser.cc (earlier src/main.cc) on each release branch of
+triton-inference-server/server.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.settings import expand_variables
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.servers.triton.local import installed_program, wheel_program
+from pytest_servecheck.servers.triton.releases import Release
+from pytest_servecheck.servers.triton.targets import release_of
+
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
+
+
+def launch_spec(
+    target: Target, site: Site, options: StartOptions, progress: Progress
+) -> LaunchSpec:
+    release = release_of(target, site.env)
+    if target.in_container:
+        program = LaunchSpec(("tritonserver",))
+    elif target.binary:
+        program = installed_program(target.binary)
+    else:
+        assert release
+        program = wheel_program(target, release, site, options, progress)
+    flags = [*program.added_flags, *_repository_flags(site)]
+    flags += [] if target.in_container else _process_flags(site)
+    flags += [] if options.release_defaults else zoo_flags(release)
+    asked = (*target.settings.arguments, *options.arguments)
+    # The last use of a flag wins, so those that make the server reachable and ours come last.
+    command = (*program.command, *asked, *(flag for flag in flags if not _yields_to(flag, asked)))
+    if preload := (*target.settings.preload, *options.preload):
+        # Set for the whole container, it would hit the entrypoint's shell too.
+        command = ("env", f"LD_PRELOAD={':'.join(preload)}", *command)
+    env = _environment(program, {**expand_variables(target.settings.env, "env"), **options.env})
+    added = tuple(flag for flag in flags if flag in command)
+    return replace(program, command=command, env=env, added_flags=added)
+
+
+def zoo_flags(release: Release | None) -> list[str]:
+    """Auto-completion starts one more stub for each model, which makes a load 7 times slower."""
+    tag = release.tag if release else ""
+    # The older spelling is accepted by every release, so it also serves an unknown one.
+    flags = ["--disable-auto-complete-config" if tag >= "22.07" else "--strict-model-config=true"]
+    return [*flags, "--allow-client-shm=true"] if tag >= "26.04" else flags
+
+
+def _repository_flags(site: Site) -> list[str]:
+    return [
+        f"--model-repository={site.repository}",
+        "--model-control-mode=explicit",
+        *(f"--{protocol}-port={port}" for protocol, port in site.ports.items()),
+    ]
+
+
+def _process_flags(site: Site) -> list[str]:
+    return [
+        *(f"--{protocol}-address={site.host}" for protocol in site.ports),
+        "--allow-metrics=false",
+        f"--backend-config=python,shm-region-prefix-name={site.shm_prefix}",
+    ]
+
+
+def _yields_to(flag: str, asked: tuple[str, ...]) -> bool:
+    """The user's own choice of backends stands."""
+    return flag.startswith("--backend-directory") and any(
+        argument.startswith("--backend-directory") for argument in asked
+    )
+
+
+def _environment(program: LaunchSpec, asked: dict[str, str]) -> dict[str, str]:
+    """The user's variables. A search path keeps the entries that the server needs, in front."""
+    env = {**program.env, **asked}
+    if program.build:
+        for name in set(_SEARCH_PATHS) & set(asked):
+            env[name] = f"{program.env[name]}:{asked[name]}"
+    return env

@@ -1,0 +1,106 @@
+"""Triton's model repository, statistics and configuration extensions."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from google.protobuf import json_format, text_format
+from tritonclient.grpc import model_config_pb2
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.files import Files, read_all
+from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.protocols.http import HttpClient, model_path
+from pytest_servecheck.protocols.messages import Document, Status
+from pytest_servecheck.servers.base import Control, Identity, IndexEntry, Statistics
+
+# The features that checks ask for, by the extension that claims each.
+_FEATURES = {
+    "binary_tensor_data": "http-binary",
+    "classification": "classification",
+    "cuda_shared_memory": "cuda-shared-memory",
+    "model_configuration": "model-config",
+    "model_repository": "model-control",
+    "schedule_policy": "schedule-policy",
+    "sequence": "sequences",
+    "statistics": "statistics",
+    "system_shared_memory": "system-shared-memory",
+}
+_ALWAYS = {"http-json", "grpc-typed", "batching", "versions", "ensembles", "decoupled"}
+# Features that no extension names, by the first minor version of 2.x that has each.
+_SINCE = {"grpc-raw": 2, "dlpack": 13, "bfloat16": 22}
+
+
+class TritonControl(Control):
+    def __init__(self, http: HttpClient) -> None:
+        self._http = http
+
+    def identity(self) -> Identity:
+        body = _body(self._http.server_metadata(), dict)
+        if body.get("name") != "triton":
+            raise SetupError(
+                f"The server calls itself {body.get('name')!r}, not 'triton'.",
+                "Point the target at a Triton server.",
+            )
+        version = str(body.get("version"))
+        features = {_FEATURES[name] for name in body.get("extensions", ()) if name in _FEATURES}
+        number = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+        # A build from source may call itself 0.0.0; it is taken to be recent.
+        features |= {name for name, minor in _SINCE.items() if not (2, 0) <= number < (2, minor)}
+        return Identity(version, frozenset(features | _ALWAYS))
+
+    def load(self, name: str, timeout_s: float, upload: Files | None = None) -> Status:
+        document = {"parameters": _upload_parameters(upload)} if upload else {}
+        return self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
+
+    def unload(self, name: str) -> Status:
+        return self._http.post(f"{_repository_path(name)}/unload", {}).status
+
+    def index(self) -> list[IndexEntry]:
+        return [
+            IndexEntry(*(str(entry.get(key, "")) for key in ("name", "version", "state", "reason")))
+            for entry in _body(self._http.post("/v2/repository/index", {}), list)
+        ]
+
+    def statistics(self, name: str) -> Statistics:
+        versions = _body(self._http.get(f"{model_path(name)}/stats"), dict)["model_stats"]
+        sizes: Counter[int] = Counter()
+        for batch in (batch for version in versions for batch in version["batch_stats"]):
+            sizes[batch["batch_size"]] += batch["compute_infer"]["count"]
+        rows = sum(version["inference_count"] for version in versions)
+        return Statistics(rows, sum(version["execution_count"] for version in versions), sizes)
+
+    def config(self, name: str, version: str = "") -> Mapping[str, Any]:
+        return dict(_body(self._http.get(f"{model_path(name, version)}/config"), dict))
+
+
+def _repository_path(name: str) -> str:
+    return f"/v2/repository/models/{quote(name, safe='')}"
+
+
+def _body(document: Document, kind: type) -> Any:
+    document.status.require_ok()
+    if not isinstance(document.body, kind):
+        raise document.status.malformed(f"it is no JSON {kind.__name__}")
+    return document.body
+
+
+def _upload_parameters(files: Files) -> dict[str, str]:
+    contents = read_all(files)
+    try:
+        config = text_format.Parse(contents.pop("config.pbtxt"), model_config_pb2.ModelConfig())
+    except (KeyError, text_format.ParseError):
+        raise NotRun(
+            "Only a model with a readable config.pbtxt can be sent to a running server."
+        ) from None
+    return {
+        "config": json_format.MessageToJson(config, preserving_proto_field_name=True),
+        **{
+            f"file:{name}": base64.b64encode(content).decode() for name, content in contents.items()
+        },
+    }

@@ -1,0 +1,35 @@
+"""Triton, as the harness sees it."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from types import MappingProxyType
+
+from pytest_servecheck.core.defect import Defect, read_defects
+from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.servers.base import Control, ServerKind
+from pytest_servecheck.servers.triton import command, layout, runtimes, survey, targets
+from pytest_servecheck.servers.triton.control import TritonControl
+
+
+@cache
+def _defects() -> tuple[Defect, ...]:
+    return read_defects(Path(__file__).with_name("defects").glob("*.toml"))
+
+
+class Triton(ServerKind):
+    name = "triton"
+    ports = MappingProxyType({"http": 8000, "grpc": 8001})
+
+    expand = staticmethod(targets.expand)
+    describe = staticmethod(targets.describe)
+    image = staticmethod(targets.image_name)
+    launch_spec = staticmethod(command.launch_spec)
+    layout = staticmethod(layout.layout)
+    require_runtime = staticmethod(runtimes.require_runtime)
+    survey = staticmethod(survey.survey)
+    defects = staticmethod(_defects)
+
+    def control(self, http: HttpClient) -> Control:
+        return TritonControl(http)
