@@ -9,7 +9,6 @@ from pytest_servecheck.conformance.support import (
     assert_answers,
     cases,
     expect,
-    over_both_protocols,
     over_every_transport,
     rule,
     sample_request,
@@ -20,8 +19,16 @@ from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.protocols.client import Client
 
 _REPOSITORY = f"{TRITON_DOCS}/protocol/extension_model_repository.md"
+_RAISES_AT_LOAD = b"""
+class TritonPythonModel:
+    def initialize(self, args):
+        raise ValueError("the weights are not where they should be")
+
+    def execute(self, requests):
+        return []
+"""
 _BROKEN = {
-    "no-model-file": replace(ADD_SUB, name="no_model_file", files={"notes.txt": b"no model here"}),
+    "raises": replace(ADD_SUB, name="raises", files={"model.py": _RAISES_AT_LOAD}),
     "no-version": replace(ADD_SUB, name="no_version", versions=()),
     "bad-config": replace(ADD_SUB, name="bad_config", overrides={"config.pbtxt": b"input { name"}),
 }
@@ -42,18 +49,19 @@ def test_loaded_model_answers(server: Server, client: Client) -> None:
 
 
 @rule("loading.unload", source=f"{_REPOSITORY}#unload")
-@over_both_protocols
-def test_unloaded_model_is_gone(server: Server, client: Client) -> None:
+def test_unloaded_model_is_gone(server: Server) -> None:
     """An unloaded model is not ready and answers nothing, until it is loaded again."""
     model = server.load(replace(ADD_SUB, name="unloaded"))
-    assert_answers(client, model)
+    assert_answers(server.http, model)
 
     server.unload(model)
 
-    health, reply = client.model_ready(model), client.send(sample_request(model))
-    expect(not health, "ready", "An unloaded model is still ready.", health.status)
-    expect(not reply.status.ok, "accepted", "An unloaded model still answers.", reply.exchange)
-    assert_answers(client, server.load(model))
+    # An unload takes over a second, so both protocols look at the same one.
+    for client in (server.http, server.grpc):
+        health, reply = client.model_ready(model), client.send(sample_request(model))
+        expect(not health, "ready", "An unloaded model is still ready.", health.status)
+        expect(not reply.status.ok, "accepted", "An unloaded model still answers.", reply.exchange)
+    assert_answers(server.http, server.load(model))
 
 
 @rule("loading.broken-refused", source=f"{_REPOSITORY}#load")

@@ -40,7 +40,7 @@ def test_server_picks_a_version(server: Server, client: Client) -> None:
         return
     named = reply.require_ok().model_version
     observed = f"The reply names the version {named!r}; the model has {model.versions}."
-    expect(named in map(str, model.versions), "wrong version", observed, reply.exchange)
+    expect(named in [*map(str, model.versions)], "wrong version", observed, reply.exchange)
     assert_tensors_equal(reply, answer_of_version(int(str(named)), model.sample))
 
 

@@ -21,20 +21,22 @@ from pytest_servecheck.conformance.support import (
     rule,
     sample_request,
 )
-from pytest_servecheck.core.compare import EXACT, assert_tensor_equal
+from pytest_servecheck.core.compare import EXACT, Tolerance, assert_tensor_equal
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.tensors import DTYPES, FLOATS, Array, Tensors, as_tensor, datatype_of
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.identity import identity
-from pytest_servecheck.protocols.client import Client
+from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.messages import Request
 
 _TYPES = f"{REST}#tensor-data-types"
-_NOT_JSON = ("http-binary", "grpc-typed", "grpc-raw")
+_NOT_JSON: tuple[Transport, ...] = ("http-binary", "grpc-typed", "grpc-raw")
 # BF16 is in neither of the protocol's type tables, so it has a rule of its own.
 _DATATYPES = [name for name in DTYPES if name != "BF16"]
 _FLOATS = [name for name in FLOATS if name != "BF16"]
+# RFC 8259, section 6, lets a parser limit precision, and fast ones miss a double's last bits.
+_LAST_DIGIT = Tolerance(relative=1e-15, absolute=1e-322)
 _NOT_UTF8 = [[b"\xff\xfe", b"\x80", b"a\xc3"]]
 
 
@@ -188,7 +190,8 @@ def test_drawn_tensors_survive(
 def _assert_echoed(server: Server, client: Client, sent: Array) -> None:
     __tracebackhide__ = True
     reply = client.infer(server.load(identity(datatype_of(sent))), {"x": sent})
-    assert_tensor_equal(reply, "y", sent, tolerance=EXACT)
+    as_text = client.transport == "http-json" and sent.dtype == np.float64
+    assert_tensor_equal(reply, "y", sent, tolerance=_LAST_DIGIT if as_text else EXACT)
 
 
 def _assert_not_wrapped(server: Server, client: Client, datatype: str, number: int) -> None:
@@ -212,7 +215,7 @@ def _limits(datatype: str) -> Array:
     dtype = DTYPES[datatype]
     values: list[Any] = [True, False, True]
     if datatype in FLOATS:
-        real = ml_dtypes.finfo(dtype)
+        real = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
         values = [real.min, real.max, real.tiny, real.smallest_subnormal, 1 + real.eps, 0]
     elif datatype != "BOOL":
         whole = np.iinfo(dtype)
@@ -231,7 +234,7 @@ def _matrices(datatype: str, *, for_json: bool) -> strategies.SearchStrategy[Ten
         text = strategies.text('\x00 "\\az09é日🙂', max_size=8).map(str.encode)
         elements = text if for_json else strategies.binary(max_size=8)
     else:
-        finite = {"allow_nan": False, "allow_infinity": False} if for_json else {}
-        elements = arrays.from_dtype(DTYPES[datatype], **finite)
+        special = not for_json
+        elements = arrays.from_dtype(DTYPES[datatype], allow_nan=special, allow_infinity=special)
     shapes = arrays.array_shapes(min_dims=2, max_dims=2, max_side=5)
     return arrays.arrays(DTYPES[datatype], shapes, elements=elements).map(lambda x: {"x": x})

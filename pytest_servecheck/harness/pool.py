@@ -163,7 +163,8 @@ def _survey(server: Server) -> None:
         survey = kind.survey(server.try_load, server.log)
     except CheckFailed as failure:
         ending = wait_until(server.launcher.ending, 2)
-        cause = f"The server failed to load its first model. {ending.cause if ending else failure.observed}"
+        why = ending.cause if ending else failure.observed
+        cause = f"The server failed to load its first model. {why}"
         raise SetupError(cause, ending.fix if ending else "", last_lines(server.log())) from None
     if server.device == "gpu" and not survey.on_gpu:
         raise GpuRefused(

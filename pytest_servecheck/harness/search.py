@@ -122,4 +122,4 @@ def _storage_in(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        configuration.set_hypothesis_home_dir(getattr(before, "path", before))
+        configuration.set_hypothesis_home_dir(str(getattr(before, "path", before)))

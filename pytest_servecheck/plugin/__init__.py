@@ -9,6 +9,7 @@ from pytest_servecheck.plugin.fixtures import (
     servecheck_start_server,
     servecheck_target,
 )
+from pytest_servecheck.plugin.imports import plain_imports
 from pytest_servecheck.plugin.options import pytest_addoption, refuse_options_without_flag
 
 __all__ = ["pytest_addoption", "servecheck_server", "servecheck_start_server", "servecheck_target"]
@@ -20,9 +21,10 @@ def pytest_configure(config: pytest.Config) -> None:
     if not config.option.servecheck:
         refuse_options_without_flag(config)
     elif not config.option.help:
-        from pytest_servecheck.plugin.activation import activate
+        with plain_imports(config):
+            from pytest_servecheck.plugin.activation import activate
 
-        activate(config)
+            activate(config)
 
 
 @pytest.hookimpl(tryfirst=True)

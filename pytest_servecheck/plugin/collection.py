@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Generator, Iterable, Iterator
 from types import ModuleType
 
@@ -12,6 +11,7 @@ from pytest_servecheck.core.target import Target
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.suite import check_modules, rule_of
 from pytest_servecheck.plugin import suite_fixtures
+from pytest_servecheck.plugin.imports import plain_imports
 from pytest_servecheck.plugin.manifest import write_manifest
 from pytest_servecheck.plugin.selection import Selection
 from pytest_servecheck.plugin.state import CHECK, Run, target_of
@@ -90,9 +90,7 @@ class Collection:
         write_manifest(session.items, self._run.folder)
 
     def _modules(self, session: pytest.Session) -> Iterator[SuiteModule]:
-        with warnings.catch_warnings():
-            # The user's filterwarnings are for their code, not for our dependencies.
-            warnings.simplefilter("ignore")
+        with plain_imports(session.config):
             modules = list(check_modules())
         for target in self._run.plan.targets:
             for name, checks in modules:

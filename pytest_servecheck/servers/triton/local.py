@@ -48,6 +48,8 @@ def wheel_program(
         # The stub ignores PYTHONPATH and PYTHONHOME.
         "PATH": os.pathsep.join([str(environment / "bin"), program.env["PATH"]]),
         "LD_LIBRARY_PATH": str(libraries),
+        # Every model's stub would compile NumPy anew.
+        "PYTHONDONTWRITEBYTECODE": "",
     }
     return replace(program, env=env, build=wheel.requirement)
 

@@ -1,4 +1,4 @@
-"""The real tritonserver, from NVIDIA's nvidia-pytriton wheels. They have the Python backend only."""
+"""The real tritonserver, with the Python backend only, from NVIDIA's nvidia-pytriton wheels."""
 
 from __future__ import annotations
 
