@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
 
 from pytest_servecheck.core.launch import Endpoint
+from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.tensors import DTYPES, Array, Tensors
 from pytest_servecheck.protocols.messages import (
     Document,
@@ -82,6 +85,29 @@ class Client(ABC):
         )
         return self.send(request, timeout_s).require_ok()
 
+    def send_together(
+        self, requests: Sequence[Request], timeout_s: float | None = None
+    ) -> list[Reply]:
+        """Send each request from a thread of its own. The replies are in the requests' order.
+
+        The server may receive them in any order.
+        """
+        if not requests:
+            return []
+        all_started = threading.Barrier(len(requests))
+
+        def send(request: Request) -> Reply:
+            all_started.wait()
+            return self.send(request, timeout_s)
+
+        threads = ThreadPoolExecutor(len(requests))
+        try:
+            return list(threads.map(send, requests))
+        finally:
+            all_started.abort()
+            # Ctrl-C must not wait for the deadline of a request that hangs.
+            threads.shutdown(wait=False)
+
     def _begin_call(self, timeout_s: float | None) -> float:
         """Keep the endpoint's pace, and return the time that this call may take."""
         self.was_used = True
@@ -95,6 +121,11 @@ def hang(call: str, timeout_s: float) -> NoReply:
 
 def connection_lost(call: str, reason: object) -> NoReply:
     return NoReply("connection lost", "The connection failed.", evidence=f"{call}\n{reason}")
+
+
+def too_large(call: str) -> CheckFailed:
+    observed = f"The reply is longer than the limit of {MAX_REPLY_BYTES} bytes."
+    return CheckFailed("reply too large", observed, evidence=call)
 
 
 def by_name(outputs: Iterable[tuple[str, Array]]) -> Tensors:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,9 @@ from pytest_servecheck.protocols.client import (
     Transport,
     connection_lost,
     hang,
+    too_large,
 )
-from pytest_servecheck.protocols.grpc_codec import decode_reply, encode_request
+from pytest_servecheck.protocols.grpc_codec import decode_reply, decode_streamed, encode_request
 from pytest_servecheck.protocols.messages import (
     Document,
     Health,
@@ -91,6 +93,34 @@ class GrpcClient(Client):
     def send(self, request: Request, timeout_s: float | None = None) -> Reply:
         status, reply = self.call("ModelInfer", self.encode(request), timeout_s)
         return decode_reply(request, status, reply) if status.ok else Reply(request, status)
+
+    def stream(self, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
+        """Send the requests in order on one stream, and return every response in order of arrival.
+
+        A decoupled model sends any number for each request; give several requests ids, so that
+        each response has the right `request`. The server ends the stream after the last
+        response, which must come within `timeout_s`. An error is a reply too.
+        """
+        call = f"ModelStreamInfer {requests[0].model}"
+        messages = [self.encode(request) for request in requests]
+        timeout_s = self._begin_call(timeout_s)
+        responses = self.stub.ModelStreamInfer(
+            iter(messages), timeout=timeout_s, metadata=self.metadata
+        )
+        replies: list[Reply] = []
+        size = 0
+        try:
+            for response in responses:
+                size += response.ByteSize()
+                if size > MAX_REPLY_BYTES:
+                    raise too_large(call)
+                replies.append(decode_streamed(requests, call, response))
+        except grpc.RpcError as error:
+            call = f"{call}, still open after {len(replies)} responses"
+            replies.append(Reply(requests[0], self.status_of(error, call, timeout_s)))
+        finally:
+            responses.cancel()
+        return replies
 
     def encode(self, request: Request) -> Any:
         return encode_request(request, raw=self.transport == "grpc-raw")

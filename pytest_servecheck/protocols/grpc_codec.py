@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tritonclient.grpc import service_pb2
@@ -66,6 +68,19 @@ def decode_reply(request: Request, status: Status, message: Any) -> Reply:
         raise status.malformed(fault) from None
     name, version, reply_id = message.model_name, message.model_version, message.id
     return Reply(request, status, outputs, name or None, version or None, reply_id or None, message)
+
+
+def decode_streamed(requests: Sequence[Request], call: str, response: Any) -> Reply:
+    """One response of a stream, joined by its id to the request that it answers."""
+    message = response.infer_response
+    request = next((each for each in requests if each.id == message.id), requests[0])
+    mark = message.parameters.get("triton_final_response")
+    final = None if mark is None else mark.bool_param
+    if not response.error_message:
+        return replace(decode_reply(request, Status("gRPC OK", "ok", call), message), final=final)
+    # An error on a stream is only text, so whose fault it is cannot be told.
+    status = Status("gRPC stream error", "server-error", call, response.error_message)
+    return Reply(request, status, id=message.id or None, body=message, final=final)
 
 
 def _contents_field(values: Array) -> str:

@@ -12,13 +12,13 @@ from urllib.parse import quote
 import urllib3
 
 from pytest_servecheck.core.launch import Endpoint
-from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.protocols.client import (
     MAX_REPLY_BYTES,
     Client,
     Transport,
     connection_lost,
     hang,
+    too_large,
 )
 from pytest_servecheck.protocols.http_codec import (
     HEADER_LENGTH,
@@ -157,8 +157,7 @@ def _read(response: urllib3.BaseHTTPResponse, deadline: float, call: str) -> byt
             if time.monotonic() > deadline:
                 raise TimeoutError
             if len(content) > MAX_REPLY_BYTES:
-                observed = f"The reply is longer than the limit of {MAX_REPLY_BYTES} bytes."
-                raise CheckFailed("reply too large", observed, evidence=call)
+                raise too_large(call)
     except BaseException:
         response.close()
         raise

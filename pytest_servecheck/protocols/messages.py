@@ -147,6 +147,8 @@ class Reply(Mapping[str, Array]):
     id: str | None = None
     # The reply as it came: parsed JSON, or the protobuf message.
     body: Any = None
+    # On a stream: whether the server marked it as the last for its request. None: no mark.
+    final: bool | None = None
 
     @property
     def exchange(self) -> str:
