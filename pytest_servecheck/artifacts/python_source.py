@@ -1,0 +1,119 @@
+"""A Python model's code, parsed and never run."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_servecheck.artifacts.errors import Damaged, ReadError, Unread
+from pytest_servecheck.artifacts.files import is_folder, is_present, read_small, require_content
+
+MAX_SOURCE = 2**20
+MAX_MODULES = 200
+
+
+def parse_source(path: Path) -> ast.Module:
+    source = read_small(path, MAX_SOURCE)
+    if source:
+        require_content(path)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        python = "{}.{}".format(*sys.version_info)
+        reason = f"is not valid Python {python}: {getattr(error, 'msg', error)}"
+        raise Damaged(path, reason, "Correct it.", getattr(error, "lineno", None)) from None
+    except (RecursionError, MemoryError):
+        raise Unread(path, "nests too deeply to parse") from None
+
+
+def local_module(name: str, roots: Iterable[Path]) -> Path | None:
+    """The file or folder that `import name` finds in one of `roots`."""
+    for root in roots:
+        base = root.joinpath(*name.split("."))
+        for path in (base / "__init__.py", base.with_name(f"{base.name}.py")):
+            if is_present(path):
+                return path
+        if is_folder(base):
+            return base
+        if compiled := next(base.parent.glob(f"{base.name}.*so"), None):
+            return compiled
+    return None
+
+
+def parse_with_local_modules(entry: Path) -> dict[Path, ast.Module | ReadError]:
+    """The entry file, and the files of the model that it imports, directly or not."""
+    roots = (entry.parent, entry.parent.parent)
+    parsed: dict[Path, ast.Module | ReadError] = {}
+    pending = [entry]
+    while pending:
+        if (path := pending.pop()) in parsed:
+            continue
+        if len(parsed) == MAX_MODULES:
+            parsed[path] = Unread(path, f"is past the limit of {MAX_MODULES} modules a model")
+            break
+        try:
+            parsed[path] = tree = parse_source(path)
+        except ReadError as error:
+            parsed[path] = error
+            continue
+        for node in ast.walk(tree):
+            level = node.level if isinstance(node, ast.ImportFrom) else 0
+            where = path.parents[level - 1 : level] if level else roots
+            found = (local_module(name, where) for name in _imported_names(node))
+            pending += [each for each in found if each and each.suffix == ".py"]
+    return parsed
+
+
+def required_imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
+    """Each top-level package that importing the file always imports, with its line."""
+    for node in tree.body:
+        if isinstance(node, ast.Import):
+            yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0], node.lineno
+
+
+def calls_of(tree: ast.Module, name: str) -> Iterator[ast.Call]:
+    """Calls of a function or method with this name."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and name == _last_name(node.func):
+            yield node
+
+
+def called_models(tree: ast.Module) -> list[str]:
+    """Names in `InferenceRequest(model_name=...)`: literals, or names assigned a literal."""
+    literals: dict[str, list[str]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and (text := _literal(node.value)):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                literals.setdefault(_last_name(target), []).append(text)
+    literals.pop("", None)
+    names = []
+    for call in calls_of(tree, "InferenceRequest"):
+        for value in (each.value for each in call.keywords if each.arg == "model_name"):
+            names += [text] if (text := _literal(value)) else literals.get(_last_name(value), [])
+    return names
+
+
+def _literal(node: ast.expr | None) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def _last_name(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _imported_names(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if not isinstance(node, ast.ImportFrom):
+        return []
+    prefix = [node.module] if node.module else []
+    return [*prefix, *(".".join([*prefix, each.name]) for each in node.names if each.name != "*")]
