@@ -1,0 +1,66 @@
+"""All that `explain` has to go on: the log, and the models and request where they are given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_servecheck.artifacts.repository import list_models
+from pytest_servecheck.core.finding import Finding
+from pytest_servecheck.core.text import redact, shorten
+from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
+from pytest_servecheck.diagnosis.inspection import inspect_model, inspect_path
+from pytest_servecheck.diagnosis.request import Request
+from pytest_servecheck.diagnosis.scan import Scan, Sighting
+from pytest_servecheck.diagnosis.setup import Setup
+from pytest_servecheck.servers.triton.releases import Release
+
+_EVIDENCE_LENGTH = 700
+
+
+@dataclass
+class Case:
+    scan: Scan
+    models: Path | None
+    request: Request | None
+    release: Release | None
+    setup: Setup
+    _inspected: dict[Path, list[Finding]] = field(default_factory=dict)
+
+    def folders(self, model: str | None) -> list[Path]:
+        """The model of that name, or every model if the log names none."""
+        if self.models is None:
+            return []
+        if is_model(self.models) or is_export(self.models):
+            # A lone model may be deployed under any name.
+            return [self.models]
+        return [each for each in list_models(self.models) if model in (None, each.name)]
+
+    def in_files(self, model: str | None) -> list[Finding]:
+        """What `inspect` finds in those models."""
+        folders = self.folders(model)
+        for folder in set(folders) - self._inspected.keys():
+            inspect = inspect_path if folder == self.models else inspect_model
+            self._inspected[folder] = inspect(folder, self.release, self.setup)
+        return [finding for folder in folders for finding in self._inspected[folder]]
+
+
+def quoted(line: str, anchor: str = "") -> str:
+    """A line of the log, short enough to show and with its known message still in it."""
+    start = max(line.find(anchor) - _EVIDENCE_LENGTH // 2, 0)
+    return redact(("..." if start else "") + shorten(line[start:].strip(), _EVIDENCE_LENGTH))
+
+
+def finding_of(sighting: Sighting, cause: str = "", fix: str = "", more: str = "") -> Finding:
+    """The symptom's own finding, or one with this cause and fix, and more evidence."""
+    symptom = sighting.symptom
+    anchor = next((each for each in symptom.anchors if each in sighting.line), "")
+    values = {key: shorten(value.strip(), 300) for key, value in sighting.values.items()}
+    return Finding(
+        symptom.rule,
+        symptom.severity,
+        sighting.model,
+        cause or redact(symptom.cause.format_map(values)).replace("  ", " "),
+        f"{quoted(sighting.line, anchor)}\n{more}".strip(),
+        fix or symptom.fix.format_map(values),
+    )

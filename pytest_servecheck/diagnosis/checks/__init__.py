@@ -1,0 +1,1 @@
+"""The checks of `inspect`, a file for each subject. Each yields findings about one model."""

@@ -1,0 +1,144 @@
+"""Compiled libraries: custom ops, backends and extension modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from pytest_servecheck.artifacts.elf import Library, read_library
+from pytest_servecheck.artifacts.errors import ReadError, Unread
+from pytest_servecheck.artifacts.files import children, is_present, opened
+from pytest_servecheck.diagnosis.subject import Findings, Subject, listed, version_key
+from pytest_servecheck.servers.triton import facts
+
+MISSING_OP = "model.missing-op"
+
+_LIBRARY = "model.library"
+_SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|gomp|z))\.so.*")
+# What the server, its backends and its GPU stack have loaded already.
+_SERVER = re.compile(r"lib(triton|python|torch|c10|tensorflow|onnxruntime|nv|cu|nccl|mkl|iomp)")
+_HOST_SYMBOLS = ("TRITON", "Py", "_Py")
+_NAMESPACE = re.compile(r"_Z(?:T[VIS])?NK?(\d{1,3})")
+_BLOCK = 2**22
+
+
+def ops_without_library(
+    model: Subject,
+    ops: Sequence[str],
+    libraries: Iterable[str],
+    homes: Mapping[str, str] | None = None,
+) -> list[str]:
+    """The ops that none of these libraries can have. `homes` has the file of each known op.
+
+    A library holds the name of each op that it registers. One that is only on the server may hold
+    any, and `check_declared` lists it as unread.
+    """
+    missing = list(ops)
+    for library in libraries if missing else ():
+        try:
+            found = _names_in(_local_path(model, library), missing)
+        except ReadError:
+            known = {op: PurePosixPath(path).name for op, path in (homes or {}).items()}
+            name = PurePosixPath(library).name
+            found = {op for op in missing if name not in known.values() or known.get(op) == name}
+        missing = [op for op in missing if op not in found]
+    return missing
+
+
+def check_declared(model: Subject) -> Findings:
+    """The libraries that the config names, and those in the model's own folder."""
+    for name in (*model.config.model_operations.op_library_filename, *model.setup.preload):
+        path = _local_path(model, name)
+        if is_present(path):
+            yield from model.guarded(check_library(model, path, name in model.setup.preload))
+        elif name not in model.setup.preload:
+            fix = "Make sure that the server has it at that path."
+            yield model.fault(Unread(Path(name), "is not on this machine", fix))
+    for path in children(model.folder):
+        if path.suffix == ".so" or path.name == "triton_python_backend_stub":
+            yield from model.guarded(check_library(model, path))
+
+
+def check_library(model: Subject, path: Path, preloaded: bool = False) -> Findings:
+    library, file = read_library(path), model.show(path)
+    if model.image:
+        glibc = facts.bundled_version("glibc", model.image)
+        needs = [name[6:] for name in library.needed_versions if name.startswith("GLIBC_")]
+        if version_key(needed := max(needs, key=version_key, default="")) > version_key(glibc):
+            yield model.error(
+                _LIBRARY,
+                f"{file} needs glibc {needed}, and Triton {model.image.tag} has {glibc}.",
+                f"It asks for GLIBC_{needed}.",
+                "Build it inside that image, or on an older system.",
+            )
+    if preloaded and any(name.startswith("_ZN3re2") for name in library.defined):
+        yield model.warning(
+            "model.symbol-clash",
+            f"{file} exports its own RE2. Preloaded, it can replace the one that Triton matches "
+            "URLs with, and an HTTP call then kills the server.",
+            min(name for name in library.defined if name.startswith("_ZN3re2")),
+            "Load it through model_operations in the config, in place of LD_PRELOAD.",
+        )
+    yield from _check_links(model, path, library)
+
+
+def _check_links(model: Subject, path: Path, library: Library) -> Findings:
+    file, shipped, absent = model.show(path), dict[Path, Library](), list[str]()
+    pending = [(path, library)]
+    while pending:
+        owner, needs = pending.pop()
+        places = [each.replace("${ORIGIN}", "$ORIGIN") for each in needs.search_path]
+        places = [each.replace("$ORIGIN", str(owner.parent)) for each in places]
+        folders = [*(Path(place) for place in places if place.startswith("/")), owner.parent]
+        for name in (each for each in needs.needed if not _SYSTEM.fullmatch(each)):
+            found = next((each / name for each in folders if is_present(each / name)), None)
+            if found is None:
+                absent.append(name)
+            elif (real := found.resolve()) not in shipped:
+                shipped[real] = read_library(found)
+                pending.append((found, shipped[real]))
+    if unknown := [name for name in dict.fromkeys(absent) if not _SERVER.match(name)]:
+        cause = f"{file} needs {listed(unknown)}, which is not beside it or on its search path."
+        fix = "Ship it with the model, or make sure that the server has it."
+        yield model.warning(_LIBRARY, cause, f"It links to {listed(library.needed)}.", fix)
+    offered = {name for each in shipped.values() for name in each.defined}
+    unmet = sorted(
+        name for name in library.undefined - offered if not name.startswith(_HOST_SYMBOLS)
+    )
+    if unmet and absent:
+        reason = f"takes {len(unmet)} symbols from {listed(absent)}, which only the server has"
+        yield model.fault(Unread(path, reason))
+    elif unmet:
+        # The process may supply a symbol, but hardly one of a namespace that is shipped here.
+        namespaces = {_namespace(name) for name in offered} - {""}
+        certain = any(_namespace(name) in namespaces for name in unmet)
+        yield (model.error if certain else model.warning)(
+            _LIBRARY,
+            f"{file} needs the symbol {listed(unmet, 4)}, which none of its libraries defines. "
+            "Likely it was built against another version of them.",
+            f"It links to {listed(library.needed)}.",
+            "Build it against the very libraries that it is loaded with.",
+        )
+
+
+def _namespace(symbol: str) -> str:
+    """The outer C++ namespace, or else a C name's prefix."""
+    if match := _NAMESPACE.match(symbol):
+        return symbol[match.end() : match.end() + int(match[1])]
+    return symbol.partition("_")[0]
+
+
+def _local_path(model: Subject, name: str) -> Path:
+    """A path of the server's that leads into the model's folder is found here too."""
+    _, inside, rest = name.rpartition(f"/{model.folder.name}/")
+    return model.folder / rest if inside and is_present(model.folder / rest) else Path(name)
+
+
+def _names_in(path: Path, names: Sequence[str]) -> set[str]:
+    found, tail = set[str](), b""
+    with opened(path) as file:
+        while len(found) < len(names) and (block := file.read(_BLOCK)):
+            window, tail = tail + block, block[-256:]
+            found.update(name for name in names if name.encode() in window)
+    return found

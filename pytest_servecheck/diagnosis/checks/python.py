@@ -1,0 +1,220 @@
+"""Python models: their code, pickles, packed environment and shared memory."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_servecheck.artifacts.config import empty_config, parameter
+from pytest_servecheck.artifacts.errors import Damaged, ReadError, Unread
+from pytest_servecheck.artifacts.files import is_folder, is_present
+from pytest_servecheck.artifacts.packed_environment import PackedEnvironment, read_environment
+from pytest_servecheck.artifacts.pickles import read_pickle
+from pytest_servecheck.artifacts.python_source import (
+    called_models,
+    local_module,
+    parse_with_local_modules,
+    required_imports,
+)
+from pytest_servecheck.artifacts.repository import backend_of, config_of, served_versions
+from pytest_servecheck.diagnosis.subject import Findings, Subject, listed, version_key
+from pytest_servecheck.servers.triton import facts
+
+SHARED_MEMORY = "model.shared-memory"
+
+_CODE = "model.python-code"
+_IMPORT = "model.missing-import"
+_ENVIRONMENT = "model.environment"
+_CLASS = "TritonPythonModel"
+_OWN_FOLDER = "$$TRITON_MODEL_DIRECTORY"
+_MEGABYTE = 2**20
+_DOCKER_SHM = 64 * _MEGABYTE
+_ALWAYS_THERE = {*sys.stdlib_module_names, "triton_python_backend_utils", "c_python_backend_utils"}
+_IN_THE_IMAGE = {"numpy", "pip", "pkg_resources", "setuptools", "wheel"}
+
+
+def defines(tree: ast.AST, name: str) -> bool:
+    """True where the code binds this name anywhere, or imports with a star."""
+    for node in ast.walk(tree):
+        bound = node.id if isinstance(node, ast.Name) else getattr(node, "asname", None)
+        if (bound or getattr(node, "name", None)) in (name, "*"):
+            return True
+    return False
+
+
+def as_its_own_runtime(model: Subject) -> Subject:
+    """For a file that the model's code opens: neither config nor bundled framework applies."""
+    return replace(model, config=empty_config(), setup=replace(model.setup, stock_image=False))
+
+
+def check_code(model: Subject, entry: Path) -> Findings:
+    trees = {}
+    for path, parsed in parse_with_local_modules(entry).items():
+        if not isinstance(parsed, ReadError):
+            trees[path] = parsed
+        elif isinstance(parsed, Damaged) and parsed.line and _may_have_newer_python(model):
+            fix = "Correct it, unless the server's Python is newer and accepts it."
+            yield replace(model.fault(parsed, _CODE), fix=fix, severity="warning")
+        else:
+            yield model.fault(parsed, _CODE)
+    if entry in trees and model.config.backend != "pytorch":
+        yield from _check_class(model, entry, trees[entry])
+    for path, tree in trees.items():
+        for name in dict.fromkeys(called_models(tree)):
+            if not is_folder(model.folder.parent / name):
+                yield model.warning(
+                    "model.missing-dependency",
+                    f"The code calls the model {name!r}, which is not in this repository.",
+                    model.show(path),
+                    "Add it, unless another repository of the same server has it.",
+                )
+    roots = (entry.parent, entry.parent.parent)
+    imports = {
+        name: f"{model.show(path)}:{line}"
+        for path, tree in trees.items()
+        for name, line in required_imports(tree)
+        if name not in _ALWAYS_THERE and not local_module(name, (*roots, path.parent))
+    }
+    # Code that changes the search path may import from anywhere.
+    is_certain = not any("sys.path" in ast.unparse(tree) for tree in trees.values() if imports)
+    yield from model.guarded(_check_imports(model, imports, is_certain), _ENVIRONMENT)
+
+
+def check_archive(model: Subject, path: Path) -> Findings:
+    environment = read_environment(path)
+    if environment.python or environment.can_activate:
+        yield from _check_environment(model, path, environment)
+    else:
+        yield model.fault(Unread(path, "is an archive, and no packed Python environment"))
+
+
+def check_pickle(model: Subject, path: Path) -> Findings:
+    imports, file = read_pickle(path), model.show(path)
+    if own := sorted(name for module, name in imports if module == "__main__"):
+        yield model.warning(
+            _IMPORT,
+            f"The pickle needs {listed(own)} from __main__, the script that wrote it. In a server, "
+            "__main__ is another program.",
+            file,
+            "Move the class to a module that ships with the model, and pickle again.",
+        )
+    packages = sorted({module.partition(".")[0] for module, _ in imports} - _ALWAYS_THERE)
+    if packages := [name for name in packages if not name.startswith("__")]:
+        reason = f"is a pickle. It is whole, and whether it loads depends on {listed(packages)}"
+        yield model.fault(Unread(path, reason))
+
+
+def check_regions(subject: Subject, folders: Iterable[Path]) -> Findings:
+    """Each Python instance reserves a region of /dev/shm when it starts."""
+    release, setup = subject.release, subject.setup
+    large = (
+        release
+        and facts.has(release, "large-shm-region")
+        and not facts.has(release, "small-shm-region")
+    )
+    asked = setup.backend_option("python", "shm-default-byte-size") or ""
+    region = int(asked) if asked.isdecimal() else (64 if large else 1) * _MEGABYTE
+    instances = 0
+    for folder in folders:
+        if (config := config_of(folder)) and backend_of(folder, config) == "python":
+            groups = [max(each.count, 1) * max(len(each.gpus), 1) for each in config.instance_group]
+            instances += (sum(groups) or 1) * len(served_versions(folder, config))
+    needed = instances * region
+    if needed > (setup.shm_size or _DOCKER_SHM) and (setup.shm_size or setup.stock_image):
+        space = (
+            f"shm-size is {setup.shm_size // _MEGABYTE} MB"
+            if setup.shm_size
+            else "Docker gives 64 MB by default"
+        )
+        yield (subject.error if setup.shm_size else subject.warning)(
+            SHARED_MEMORY,
+            f"The Python instances reserve {needed // _MEGABYTE} MB of shared memory, and {space}.",
+            f"{instances} instances of {region // _MEGABYTE} MB each",
+            f"Give the container more than {needed // _MEGABYTE} MB (--shm-size), or run fewer.",
+        )
+
+
+def _may_have_newer_python(model: Subject) -> bool:
+    """A syntax error is sure unless the server is known to have a later Python than this one."""
+    python = facts.bundled_version("python", model.image) if model.image else ""
+    return version_key(python) > sys.version_info[:2]
+
+
+def _check_class(model: Subject, entry: Path, tree: ast.Module) -> Findings:
+    classes = [each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == _CLASS]
+    if not defines(tree, _CLASS):
+        cause = f"The code has no class {_CLASS}, which Triton looks for."
+        yield model.error(_CODE, cause, model.show(entry), f"Name the model's class {_CLASS}.")
+    elif classes and not (
+        classes[-1].bases or classes[-1].decorator_list or defines(tree, "execute")
+    ):
+        place = f"{model.show(entry)}:{classes[-1].lineno}"
+        yield model.error(
+            _CODE, f"{_CLASS} has no execute method.", place, "Add execute(self, requests)."
+        )
+
+
+def _check_imports(model: Subject, imports: dict[str, str], is_certain: bool) -> Findings:
+    setting = parameter(model.config, "EXECUTION_ENV_PATH")
+    if not setting:
+        missing = [name for name in imports if name not in _IN_THE_IMAGE]
+        if missing and model.setup.stock_image:
+            yield model.warning(
+                _IMPORT,
+                f"The code imports {listed(missing)}, and Triton's -py3 image promises only NumPy.",
+                ", ".join(imports[name] for name in missing),
+                "Install it in your image, or pack an environment and set EXECUTION_ENV_PATH.",
+            )
+        return
+    path = Path(setting.replace(_OWN_FOLDER, str(model.folder)))
+    if "$" in setting.replace(_OWN_FOLDER, ""):
+        cause = f"EXECUTION_ENV_PATH has a variable, and Triton expands only {_OWN_FOLDER}."
+        yield model.error(_ENVIRONMENT, cause, setting, f"Write {_OWN_FOLDER}, with both signs.")
+        return
+    if _OWN_FOLDER not in setting and not is_present(path):
+        raise Unread(path, "is not on this machine", "Make sure that the server has it there.")
+    environment = read_environment(path)
+    yield from _check_environment(model, path, environment)
+    # The backend's own module imports NumPy.
+    needed = {"numpy": "triton_python_backend_utils", **imports}
+    if environment.python and (
+        missing := [each for each in needed if each not in environment.modules]
+    ):
+        yield (model.error if is_certain and not environment.has_path_hooks else model.warning)(
+            _IMPORT,
+            f"The code imports {listed(missing)}, which the packed environment lacks.",
+            f"{', '.join(needed[name] for name in missing)}; {model.show(path)}",
+            "Install it in the environment and pack again, with PYTHONNOUSERSITE=True.",
+        )
+
+
+def _check_environment(model: Subject, path: Path, environment: PackedEnvironment) -> Findings:
+    file, release = model.show(path), model.release
+    if not environment.can_activate:
+        cause = f"{file} has no bin/activate at its top, which Triton runs."
+        yield model.error(_ENVIRONMENT, cause, file, "Pack it with conda-pack.")
+    # A model's own stub is built for the environment, with whatever pybind11 its owner chose.
+    if release is None or is_present(model.folder / "triton_python_backend_stub"):
+        return
+    python = facts.bundled_version("python", release)
+    if model.image and environment.python not in (None, python):
+        yield model.error(
+            _ENVIRONMENT,
+            f"The environment has Python {environment.python}, and the stub of Triton "
+            f"{release.tag} is built for {python}.",
+            file,
+            f"Pack one with Python {python}, or put a matching triton_python_backend_stub in the "
+            "model's folder.",
+        )
+    if version_key(environment.numpy or "") >= (2,) and not facts.has(release, "numpy-2"):
+        yield model.error(
+            "model.numpy-2",
+            f"The environment has NumPy {environment.numpy}. Before "
+            f"{facts.first_release('numpy-2')}, Triton's stub misreads NumPy 2: the model is "
+            "ready, and tensors arrive or leave empty or filled with one value.",
+            file,
+            "Pack it with numpy<2.",
+        )

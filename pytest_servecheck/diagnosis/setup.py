@@ -1,0 +1,96 @@
+"""What is known of the server that the models are meant for, beside its release."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.servers.triton import facts
+from pytest_servecheck.servers.triton.releases import (
+    NEWEST,
+    RELEASES,
+    Release,
+    find_release,
+    is_later_tag,
+)
+
+if TYPE_CHECKING:
+    from pytest_servecheck.core.target import Target
+
+_SERVERS = ("triton", "tfserving", "mlserver", "kserve")
+_IMAGE_TAG = re.compile(r"tritonserver:(\d\d\.\d\d)-")
+
+
+@dataclass(frozen=True)
+class Setup:
+    # None where no target is named.
+    server: str | None = None
+    # False for a process or another image, whose backends and packages may be any.
+    stock_image: bool = True
+    preload: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    shm_size: int | None = None
+
+    def backend_option(self, backend: str, key: str) -> str | None:
+        found = re.findall(rf"(?:^|[= ]){backend},{key}=(\S+)", " ".join(self.arguments))
+        return found[-1] if found else None
+
+    def auto_completes(self, release: Release | None) -> bool:
+        line = " ".join(self.arguments).lower()
+        if "--disable-auto-complete-config" in line:
+            return False
+        if strict := re.search(r"--strict-model-config[= ](\w+)", line):
+            return strict[1] in ("false", "0", "off")
+        return release is None or facts.has(release, "auto-complete")
+
+
+def setup_of(target: Target) -> Setup:
+    settings = target.settings
+    preloaded = re.split(r"[: ]+", settings.env.get("LD_PRELOAD", ""))
+    return Setup(
+        server=target.server,
+        stock_image=target.how == "release",
+        preload=(*settings.preload, *filter(None, preloaded)),
+        arguments=settings.arguments,
+        requirements=settings.requirements,
+        shm_size=int(settings.shm_size) if "shm_size" in settings.model_fields_set else None,
+    )
+
+
+def release_of(target: Target) -> Release | None:
+    """The Triton release, where the spec alone shows it."""
+    if target.server != "triton":
+        return None
+    tag = _IMAGE_TAG.search(target.what)
+    name = tag[1] if tag else target.what
+    return Release(name, NEWEST.version) if is_later_tag(name) else find_release(name)
+
+
+def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
+    """What a spec, or a name from the settings at or above `folder`, says. Nothing is started."""
+    if spec is None:
+        return None, Setup()
+    # Here, because pydantic takes longer to import than most inspections take.
+    from pytest_servecheck.core.settings import find_settings
+    from pytest_servecheck.core.target import parse_target
+
+    settings, _ = find_settings(folder)
+    named = settings.targets.get(spec)
+    if named is None and ":" not in spec and settings.targets:
+        raise BadInput(f"No target is named {spec!r}.", suggest(spec, settings.targets))
+    target = parse_target(named.spec if named else spec)
+    target = replace(target, settings=settings.for_target(spec if named else None))
+    if target.server not in _SERVERS:
+        raise BadInput(f"{target.server!r} is no known server.", suggest(target.server, _SERVERS))
+    release = release_of(target)
+    names_a_release = target.how in ("release", "local") and not target.binary
+    if target.server == "triton" and names_a_release and release is None:
+        raise BadInput(
+            f"{target.what!r} is not one Triton release.",
+            f"Name one from {RELEASES[0]} to {NEWEST}, by tag or by version.",
+        )
+    return release, setup_of(target)
