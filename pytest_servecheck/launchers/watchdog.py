@@ -16,6 +16,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -56,6 +57,8 @@ def _start(job: dict[str, Any]) -> subprocess.Popen[bytes]:
         cwd=job["cwd"],
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr,
+        # Triton may kill its own process group when a stub dies, which must spare the watchdog.
+        start_new_session=True,
         preexec_fn=_prepare_server,
     )
 
@@ -64,6 +67,9 @@ def _prepare_server() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # A crash would otherwise leave a core file of gigabytes in the user's folder.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # If memory runs out between two looks, the kernel is to pick the server and no other program.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _supervise(server: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, Any]:

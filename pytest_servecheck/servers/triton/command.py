@@ -16,6 +16,8 @@ from pytest_servecheck.servers.triton.releases import Release
 from pytest_servecheck.servers.triton.targets import release_of
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
+# The least that those releases accept.
+_SHM_STEP = 4 * 2**20
 
 
 def launch_spec(
@@ -44,10 +46,14 @@ def launch_spec(
 
 
 def zoo_flags(release: Release | None) -> list[str]:
-    """Auto-completion starts one more stub for each model, which makes a load 7 times slower."""
     tag = release.tag if release else ""
+    # Auto-completion starts one more stub for each model, which makes a load 7 times slower.
     # The older spelling is accepted by every release, so it also serves an unknown one.
     flags = ["--disable-auto-complete-config" if tag >= "22.07" else "--strict-model-config=true"]
+    if "21.04" <= tag < "23.09" or release is None:
+        # These releases take 64 MB of shared memory for each model, so the zoo would not fit.
+        sizes = ("shm-default-byte-size", "shm-growth-byte-size")
+        flags += [f"--backend-config=python,{size}={_SHM_STEP}" for size in sizes]
     return [*flags, "--allow-client-shm=true"] if tag >= "26.04" else flags
 
 
