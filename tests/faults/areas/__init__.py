@@ -1,0 +1,1 @@
+"""The planted faults, in files named `AREA` or `AREA_topic`."""

@@ -1,0 +1,27 @@
+"""Run the suite with the proxy in place."""
+
+import json
+import os
+
+from tests.faults.fault import fault_file, rounds
+from tests.running import PROJECT, run_servecheck
+
+# Only `tests` is needed from it: the suite and the zoo are imported by their installed names.
+ENVIRONMENT = {
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(PROJECT), os.getenv("PYTHONPATH")])),
+    # Else gRPC's notes on each fork end up in the servers' logs.
+    "GRPC_ENABLE_FORK_SUPPORT": "0",
+}
+PLUGIN = ("-p", "tests.faults.plugin", "--servecheck-gpu=off")
+
+
+def run_with_faults(folder, name, number=0):
+    """The run, and what the plugin noted about each fault."""
+    file = fault_file(name)
+    if hasattr(file, "prepare"):
+        file.prepare(folder)
+    selection = [f"--servecheck-rule={fault.check}" for fault in rounds(file.FAULTS)[number]]
+    options = (f"--planted={name}:{number}", *selection, *getattr(file, "OPTIONS", ()))
+    run = run_servecheck(folder, *PLUGIN, *options, env=ENVIRONMENT, timeout_s=1200)
+    assert run.report, run
+    return run, json.loads((folder / "planted.json").read_text())
