@@ -52,6 +52,8 @@ class LaunchSpec:
     build: str | None = None
     # The runtimes that run on a backend of ours, not on the maker's.
     hosted: tuple[str, ...] = ()
+    # The features that the user's arguments turn off.
+    turned_off: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +27,20 @@ def wait_until(look: Callable[[], _Value], timeout_s: float) -> _Value:
         time.sleep(pause)
         pause = min(pause * 1.3, 0.2)
     return value
+
+
+def in_background(call: Callable[[], _Value]) -> Future[_Value]:
+    """Unlike an executor's, this thread does not make Ctrl-C wait for a call that hangs."""
+    future: Future[_Value] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 @contextmanager

@@ -64,6 +64,8 @@ class Server:
             if feature == "gpu":
                 if self.device != "gpu":
                     raise NotRun(_NO_GPU)
+            elif feature in self.spec.turned_off:
+                raise Unsupported(f"The target's arguments turn off the feature {feature!r}.")
             elif feature not in self._identity.features:
                 raise Unsupported(f"The server does not claim the feature {feature!r}.")
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from pytest_servecheck.core.launch import Endpoint
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.tensors import DTYPES, Array, Tensors
+from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.protocols.messages import (
     Document,
     Health,
@@ -92,21 +92,11 @@ class Client(ABC):
 
         The server may receive them in any order.
         """
-        if not requests:
-            return []
-        all_started = threading.Barrier(len(requests))
+        pending = [self.send_in_background(request, timeout_s) for request in requests]
+        return [each.result() for each in pending]
 
-        def send(request: Request) -> Reply:
-            all_started.wait()
-            return self.send(request, timeout_s)
-
-        threads = ThreadPoolExecutor(len(requests))
-        try:
-            return list(threads.map(send, requests))
-        finally:
-            all_started.abort()
-            # Ctrl-C must not wait for the deadline of a request that hangs.
-            threads.shutdown(wait=False)
+    def send_in_background(self, request: Request, timeout_s: float | None = None) -> Future[Reply]:
+        return in_background(lambda: self.send(request, timeout_s))
 
     def _begin_call(self, timeout_s: float | None) -> float:
         """Keep the endpoint's pace, and return the time that this call may take."""

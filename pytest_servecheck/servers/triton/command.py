@@ -6,6 +6,7 @@ triton-inference-server/server.
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
@@ -16,6 +17,7 @@ from pytest_servecheck.servers.triton.releases import Release
 from pytest_servecheck.servers.triton.targets import release_of
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
+_LAX_READINESS = re.compile(r"--strict-readiness[= ](?i:false|off|0)\b")
 # The least that those releases accept.
 _SHM_STEP = 4 * 2**20
 
@@ -42,7 +44,8 @@ def launch_spec(
         command = ("env", f"LD_PRELOAD={':'.join(preload)}", *command)
     env = _environment(program, {**expand_variables(target.settings.env, "env"), **options.env})
     added = tuple(flag for flag in flags if flag in command)
-    return replace(program, command=command, env=env, added_flags=added)
+    off = ("strict-readiness",) if _LAX_READINESS.search(" ".join(asked)) else ()
+    return replace(program, command=command, env=env, added_flags=added, turned_off=off)
 
 
 def zoo_flags(release: Release | None) -> list[str]:

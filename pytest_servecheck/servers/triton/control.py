@@ -31,9 +31,17 @@ _FEATURES = {
     "statistics": "statistics",
     "system_shared_memory": "system-shared-memory",
 }
-_ALWAYS = {"http-json", "grpc-typed", "batching", "versions", "ensembles", "decoupled"}
+_ALWAYS = {
+    "strict-readiness",
+    "http-json",
+    "grpc-typed",
+    "batching",
+    "versions",
+    "ensembles",
+    "decoupled",
+}
 # Features that no extension names, by the first minor version of 2.x that has each.
-_SINCE = {"grpc-raw": 2, "dlpack": 13, "bfloat16": 22}
+_SINCE = {"grpc-raw": 2, "dlpack": 13, "bfloat16": 22, "iterative-sequences": 40}
 
 
 class TritonControl(Control):
