@@ -41,7 +41,14 @@ _ALWAYS = {
     "decoupled",
 }
 # Features that no extension names, by the first minor version of 2.x that has each.
-_SINCE = {"grpc-raw": 2, "dlpack": 13, "bfloat16": 22, "iterative-sequences": 40}
+_SINCE = {
+    "grpc-raw": 2,
+    "dlpack": 13,
+    "optional-inputs": 18,
+    "dlpack-protocol": 34,
+    "bfloat16": 22,
+    "iterative-sequences": 40,
+}
 
 
 class TritonControl(Control):
