@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from pytest_servecheck.core.outcome import CheckFailed
-from pytest_servecheck.core.settings import OneOrMore, Table
+from pytest_servecheck.core.table import OneOrMore, Table
 from pytest_servecheck.core.toml import read_toml
 
 

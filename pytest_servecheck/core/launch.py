@@ -40,6 +40,11 @@ class StartOptions:
     frameworks: tuple[str, ...] = ()
     # Folders to put into the repository before the start, by name.
     staged: Mapping[str, Files] = field(default_factory=dict)
+    # A repository that only the server can read, such as s3://bucket/models, in place of ours.
+    remote_repository: str | None = None
+    # Models to load during the start, and the time that this adds to it. One may fail.
+    load_at_start: tuple[str, ...] = ()
+    load_timeout_s: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -6,73 +6,24 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
     ValidationError,
-    ValidationInfo,
     model_validator,
 )
 
-from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.model_settings import ModelRepository, ModelSettings
+from pytest_servecheck.core.table import LocalPath, OneOrMore, Seconds, Size, Table
 from pytest_servecheck.core.toml import read_toml
 
-_Item = TypeVar("_Item")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SMALLEST_SIZE = 2**20
 
-
-def _from_settings_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "")) / path.expanduser()
-
-
-def _docker_style_size(value: object) -> object:
-    """Docker reads "2g" as 2 GiB."""
-    return re.sub(r"(?i)(?<=\d)([kmg])$", r"\1iB", value) if isinstance(value, str) else value
-
-
-def _plausible_size(size: ByteSize) -> ByteSize:
-    if size < _SMALLEST_SIZE:
-        raise ValueError(f'{int(size)} bytes is too little; write a unit, as in "4GiB"')
-    return size
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-LocalPath = Annotated[Path, AfterValidator(_from_settings_file)]
-Size = Annotated[ByteSize, BeforeValidator(_docker_style_size), AfterValidator(_plausible_size)]
-Seconds = Annotated[float, Field(gt=0, le=86_400)]
-OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_listed)]
 GpuMode = Literal["auto", "require", "off"]
 Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
-
-
-class Table(BaseModel):
-    """A TOML table whose keys have hyphens, and where an unknown key is an error."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        populate_by_name=True,
-        coerce_numbers_to_str=True,
-        alias_generator=lambda name: name.replace("_", "-"),
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, table: Any) -> Any:
-        known = [name.replace("_", "-") for name in cls.model_fields]
-        for key in table if isinstance(table, dict) else ():
-            if key.replace("_", "-") not in known:
-                raise ValueError(f"{key!r} is not a setting. {suggest(key, known)}")
-        return table
 
 
 class Mount(Table):
@@ -92,6 +43,9 @@ class TargetSettings(Table):
     load_timeout: Seconds = 120
     request_timeout: Seconds = 30
     gpus: OneOrMore[str] = ()
+    # The user's models, and a table for each that needs one.
+    model_repository: ModelRepository | None = None
+    models: Mapping[str, ModelSettings] = {}
     # A process.
     python: str | None = None
     requirements: OneOrMore[str] = ()
@@ -110,6 +64,16 @@ class TargetSettings(Table):
     client_key: LocalPath | None = None
     allow: OneOrMore[Literal["load", "malformed"]] = ()
     pace: Annotated[float, Field(ge=0, le=60)] = 0.05
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_folder_as_models(cls, table: Any) -> Any:
+        """`models = "DIR"` is short for `model-repository`, where no model has a table."""
+        if isinstance(table, dict) and isinstance(table.get("models"), str):
+            table = dict(table)
+            if table.setdefault("model-repository", table["models"]) != table.pop("models"):
+                raise ValueError("both 'models' and 'model-repository' name a folder. Keep one.")
+        return table
 
     def secrets(self) -> set[str]:
         """Header values, and whatever `headers` and `env` take from the environment."""
@@ -148,13 +112,13 @@ class Settings(TargetSettings):
         """The top-level keys, overlaid with a named target's own."""
         tables = [self, self.targets[name]] if name else [self]
         keys = TargetSettings.model_fields.keys()
-        return TargetSettings().model_copy(
-            update={
-                key: getattr(table, key)
-                for table in tables
-                for key in table.model_fields_set & keys
-            }
-        )
+        update = {
+            key: getattr(table, key) for table in tables for key in table.model_fields_set & keys
+        }
+        models = dict(self.models)
+        for model, own in tables[-1].models.items():
+            models[model] = models.get(model, own).overlaid_with(own)
+        return TargetSettings().model_copy(update={**update, "models": models})
 
 
 def find_settings(start: Path) -> tuple[Settings, Path | None]:
@@ -197,5 +161,12 @@ def _read_table(file: Path) -> object:
     except UnicodeDecodeError:
         raise BadInput(f"{file} is not UTF-8.", "Save it as UTF-8, which TOML requires.") from None
     except (OSError, ValueError) as error:
-        raise BadInput(f"{file} cannot be read: {error}.") from None
+        raise BadInput(f"{file} cannot be read: {error}.", _models_clash(file, error)) from None
     return tools.get("servecheck") if isinstance(tools, dict) else None
+
+
+def _models_clash(file: Path, error: Exception) -> str:
+    """TOML lets `models` be a string or a table, and never both."""
+    if "Cannot overwrite" in str(error) and re.search(rb"(?m)^models\s*=", file.read_bytes()):
+        return 'Beside [tool.servecheck.models.NAME], name the folder as model-repository = "DIR".'
+    return ""

@@ -61,7 +61,7 @@ def _boot_once(target: Target, options: StartOptions, around: Surroundings, gpu:
             return Server(kind, launcher, LaunchSpec(()), _reach(launcher), gpu=False)
         spec = kind.launch_spec(target, launcher.site(kind.ports), options, around.progress)
         launcher.start(spec, options.staged)
-        endpoints = _wait_until_live(launcher)
+        endpoints = _wait_until_live(launcher, options.load_timeout_s)
         _refuse_ignored_preload(launcher.log())
         return Server(kind, launcher, spec, endpoints, gpu=gpu)
     except BaseException as error:
@@ -79,8 +79,8 @@ def _launcher(target: Target, around: Surroundings, gpu: bool) -> Launcher:
     return ProcessLauncher(target, workspace, gpu=gpu, worker=around.worker)
 
 
-def _wait_until_live(launcher: Launcher) -> Mapping[str, Endpoint]:
-    timeout_s = launcher.target.settings.start_timeout
+def _wait_until_live(launcher: Launcher, load_timeout_s: float) -> Mapping[str, Endpoint]:
+    timeout_s = launcher.target.settings.start_timeout + load_timeout_s
 
     def look() -> Mapping[str, Endpoint] | None:
         if ending := launcher.ending():

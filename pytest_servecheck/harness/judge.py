@@ -28,6 +28,12 @@ class Check:
     case: str
     # Further options for the command that repeats it.
     repeat_options: list[str] = field(default_factory=list)
+    # The user's model that it is about. The run fails unless that answers a request, if it must.
+    model: str = ""
+    must_answer: bool = False
+    # What a pass has to say: what was measured or left out, and what the user should look at.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def selector(self) -> str:
@@ -61,7 +67,8 @@ class Judge:
             result = self._failed(error)
         else:
             result = self._broke(error)
-        result.model = self._model()
+        result.model = self._check.model or self._model()
+        result.warnings = [printable(text) for text in self._check.warnings]
         result.hosted = self._is_hosted()
         result.message = printable(redact(result.message, self._plan.secrets()))
         return result
@@ -92,7 +99,7 @@ class Judge:
         return [defect for defect in listed if defect.covers(version, check.rule.id, check.case)]
 
     def _passed(self) -> Result:
-        result = self._check.result(Outcome.PASSED)
+        result = self._check.result(Outcome.PASSED, "\n".join(self._check.notes))
         server = self._server
         result.exercised = server is not None
         for defect in self._defects():

@@ -51,6 +51,12 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
         for spec in specs
         for target in _resolve(spec, settings, home, folder if typed.target else home)
     ]
+    if typed.model_repository:
+        # The command line wins over a named target's own models too.
+        chosen = {"model_repository": typed.model_repository}
+        targets = [
+            replace(each, settings=each.settings.model_copy(update=chosen)) for each in targets
+        ]
     return Plan(tuple(dict.fromkeys(targets)), settings, file, _repeat_options(typed))
 
 
@@ -81,6 +87,7 @@ def _repeat_options(typed: Settings) -> tuple[str, ...]:
     options = {
         "frameworks": f"--servecheck-frameworks={','.join(typed.frameworks)}",
         "gpu": f"--servecheck-gpu={typed.gpu}",
+        "model_repository": f"--servecheck-models={typed.model_repository}",
         "strict": "--servecheck-strict",
     }
     return tuple(text for key, text in options.items() if key in typed.model_fields_set)

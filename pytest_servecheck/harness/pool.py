@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from pytest_servecheck.core.errors import ServecheckError, SetupError
@@ -31,16 +32,28 @@ class Pool:
         self._settings = settings
         self._around = around
         self._shared: Server | None = None
+        # Who had the shared server started with options of their own, if anyone.
+        self._keeper: Hashable = None
         self._unstartable: set[Target] = set()
         self.records: dict[Target, TargetRecord] = {}
         # The servers that the current check has, each with the size of its log at that time.
         self.in_use: dict[Server, int] = {}
 
     def shared(self, target: Target) -> Server:
-        if self._shared and (self._shared.target != target or self._shared.launcher.ending()):
+        return self.kept(target, None, StartOptions())
+
+    def kept(self, target: Target, keeper: Hashable, options: StartOptions) -> Server:
+        """One server for a series of checks that name the same `keeper`. It is the shared one."""
+        server = self._shared
+        if server and (
+            (server.target, self._keeper) != (target, keeper) or server.launcher.ending()
+        ):
             self.release()
-        if self._shared is None:
-            self._shared = self._start_shared(target)
+        if self._shared is None and (keeper is None or target not in self.records):
+            self._shared, self._keeper = self._start_shared(target), None
+        if self._shared is None or self._keeper != keeper:
+            self.release()
+            self._shared, self._keeper = self._boot_again(target, options), keeper
         if self._shared not in self.in_use:
             self._lend(self._shared, self._shared.launcher.log_size())
         return self._shared
@@ -49,7 +62,8 @@ class Pool:
         if target.how == "url":
             raise NotRun("This check needs a server of its own, which a +url target cannot give.")
         if target not in self.records:
-            self._shared = self._start_shared(target)
+            self.release()
+            self._shared, self._keeper = self._start_shared(target), None
         server = self._boot_again(target, options)
         self._lend(server, 0)
         return server
@@ -84,6 +98,7 @@ class Pool:
     def release(self) -> None:
         server, self._shared = self._shared, None
         if server:
+            self.in_use.pop(server, None)
             server.stop()
 
     def close(self) -> None:

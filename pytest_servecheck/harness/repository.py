@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.model import Model
@@ -50,6 +52,11 @@ class Repository:
         else:
             self.had_refusal = True
         return status
+
+    def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:
+        if self._uploads:
+            raise NotRun("A running server's models are not reconfigured.")
+        return self._control.reconfigure(name, config, timeout_s)
 
     def unload(self, name: str) -> None:
         __tracebackhide__ = True

@@ -21,6 +21,9 @@ class Entry:
     # Empty for a user's own test.
     rule: str = ""
     case: str = ""
+    # The user's model that the check is about, and whether that has to answer a request.
+    model: str = ""
+    must_answer: bool = False
 
 
 def write_manifest(items: Iterable[pytest.Item], run: RunFolder) -> None:
@@ -28,7 +31,8 @@ def write_manifest(items: Iterable[pytest.Item], run: RunFolder) -> None:
     for item in items:
         if target := target_of(item):
             check = item.stash.get(CHECK, None)
-            entries[item.nodeid] = [target.spec, *([check.rule.id, check.case] if check else [])]
+            fields = [check.rule.id, check.case, check.model, check.must_answer] if check else []
+            entries[item.nodeid] = [target.spec, *fields]
     write_atomically(run.path / _FILE, json.dumps(entries))
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import printable
+from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.plugin.manifest import Entry, read_manifest
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
@@ -31,6 +32,8 @@ class Reporting:
         ]
         self._results: dict[str, Result] = {}
         self._exercised: set[str] = set()
+        # Target and name of each of the user's models that answered a request.
+        self._answered: set[tuple[str, str]] = set()
         self._targets = {
             target.spec: TargetRecord(spec=target.spec, runs=target.runs)
             for target in run.plan.targets
@@ -55,6 +58,7 @@ class Reporting:
             self._targets[entry.target] = TargetRecord.model_validate(notes["target"])
         if notes.get("exercised"):
             self._exercised.add(entry.target)
+        self._answered |= {(entry.target, name) for name in notes.get("answered", ())}
         if "result" in notes:
             self._results[report.nodeid] = Result.model_validate(notes["result"])
         elif report.failed and entry.rule:
@@ -106,6 +110,13 @@ class Reporting:
             for spec in self._targets
             if spec not in self._exercised
         ]
+        awaited = [(entry.target, entry.model) for entry in checks.values() if entry.must_answer]
+        for spec in self._targets:
+            silent = {name for on, name in set(awaited) - self._answered if on == spec}
+            if silent:
+                problems.append(
+                    f"These models answered no request on {spec}: {listed(sorted(silent))}."
+                )
         if missing := len(checks.keys() - self._results.keys()):
             problems.append(f"{missing} of {len(checks)} collected checks never reported a result.")
         return Report(
@@ -121,5 +132,10 @@ class Reporting:
 
 def _result(entry: Entry, outcome: Outcome, message: str) -> Result:
     return Result(
-        target=entry.target, rule=entry.rule, case=entry.case, outcome=outcome, message=message
+        target=entry.target,
+        rule=entry.rule,
+        case=entry.case,
+        model=entry.model or None,
+        outcome=outcome,
+        message=message,
     )

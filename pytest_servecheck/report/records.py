@@ -35,6 +35,8 @@ class Result(BaseModel):
     symptom: str | None = None
     # The listed defect that this failure matches, or that this pass shows to be fixed.
     defect: str | None = None
+    # What is worth a look, and fails nothing.
+    warnings: list[str] = []
     seconds: float = 0.0
 
 

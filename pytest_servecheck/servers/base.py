@@ -65,6 +65,10 @@ class Control(ABC):
         """Load from the repository, or with `upload` from files sent in the request."""
 
     @abstractmethod
+    def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:
+        """Load a model again from its files, with `config` in the form that `config()` gives."""
+
+    @abstractmethod
     def unload(self, name: str) -> Status: ...
 
     @abstractmethod

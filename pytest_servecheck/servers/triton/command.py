@@ -18,6 +18,7 @@ from pytest_servecheck.servers.triton.targets import release_of
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 _LAX_READINESS = re.compile(r"--strict-readiness[= ](?i:false|off|0)\b")
+_CLOUD_VARIABLE = re.compile(r"AWS_|AZURE_|GOOGLE_|S3_|TRITON_CLOUD_")
 # The least that those releases accept.
 _SHM_STEP = 4 * 2**20
 
@@ -33,7 +34,7 @@ def launch_spec(
     else:
         assert release
         program = wheel_program(target, release, site, options, progress)
-    flags = [*program.added_flags, *_repository_flags(site)]
+    flags = [*program.added_flags, *_repository_flags(site, options)]
     flags += [] if target.in_container else _process_flags(site)
     flags += [] if options.release_defaults else zoo_flags(release)
     asked = (*target.settings.arguments, *options.arguments)
@@ -43,6 +44,10 @@ def launch_spec(
         # Set for the whole container, it would hit the entrypoint's shell too.
         command = ("env", f"LD_PRELOAD={':'.join(preload)}", *command)
     env = _environment(program, {**expand_variables(target.settings.env, "env"), **options.env})
+    if options.remote_repository and not target.in_container:
+        # A process inherits our variables, and with them credentials that the user did not name.
+        unnamed = [name for name in site.env if _CLOUD_VARIABLE.match(name) and name not in env]
+        command = ("env", *(f"--unset={name}" for name in unnamed), *command)
     added = tuple(flag for flag in flags if flag in command)
     off = ("strict-readiness",) if _LAX_READINESS.search(" ".join(asked)) else ()
     return replace(program, command=command, env=env, added_flags=added, turned_off=off)
@@ -60,10 +65,12 @@ def zoo_flags(release: Release | None) -> list[str]:
     return [*flags, "--allow-client-shm=true"] if tag >= "26.04" else flags
 
 
-def _repository_flags(site: Site) -> list[str]:
+def _repository_flags(site: Site, options: StartOptions) -> list[str]:
     return [
-        f"--model-repository={site.repository}",
+        f"--model-repository={options.remote_repository or site.repository}",
         "--model-control-mode=explicit",
+        *(f"--load-model={name}" for name in options.load_at_start),
+        *(["--exit-on-error=false"] if options.load_at_start else []),
         *(f"--{protocol}-port={port}" for protocol, port in site.ports.items()),
     ]
 

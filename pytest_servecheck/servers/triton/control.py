@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -71,6 +72,10 @@ class TritonControl(Control):
 
     def load(self, name: str, timeout_s: float, upload: Files | None = None) -> Status:
         document = {"parameters": _upload_parameters(upload)} if upload else {}
+        return self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
+
+    def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:
+        document = {"parameters": {"config": json.dumps(config)}}
         return self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
 
     def unload(self, name: str) -> Status:

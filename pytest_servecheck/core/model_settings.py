@@ -1,0 +1,171 @@
+"""`[tool.servecheck.models.NAME]`: what a signature does not say of a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PlainValidator,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from pytest_servecheck.core.table import LocalPath, OneOrMore, Seconds, Table
+
+# In place of a rule's id, a waiver of them all; in place of an output's name, every output.
+EVERY = "*"
+
+_REMOTE = re.compile(r"(?:s3|gs|as)://.")
+
+
+def _folder(info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""))
+
+
+def _repository(value: object, info: ValidationInfo) -> Path | str:
+    if not isinstance(value, str | Path) or not str(value).strip():
+        raise ValueError("name a folder, or a remote repository such as s3://bucket/models")
+    if _REMOTE.match(str(value)):
+        return str(value)
+    if "://" in str(value):
+        raise ValueError("a remote repository starts with s3://, gs:// or as://")
+    return _folder(info) / Path(value).expanduser()
+
+
+def _function(text: str, info: ValidationInfo) -> str:
+    file, _, name = text.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError('write it as "FILE.py:FUNCTION"')
+    return f"{_folder(info) / Path(file).expanduser()}:{name}"
+
+
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("write the lower bound first")
+    return bounds
+
+
+def _some_or_every(value: object) -> object:
+    return ([EVERY] if value else []) if isinstance(value, bool) else value
+
+
+def _waivers(value: object) -> object:
+    """A lone reason waives every rule. TOML reads the bare key `model.loads` as a table."""
+    table = {EVERY: value} if isinstance(value, str) else value
+    if not isinstance(table, dict):
+        raise ValueError('give each rule its reason, as { "model.edge-inputs" = "REASON" }')
+    nested = table["model"] if isinstance(table.get("model"), dict) else {}
+    flat = {rule: why for rule, why in table.items() if why is not nested} | nested
+    for rule, why in flat.items():
+        if not (isinstance(why, str) and why.strip()):
+            raise ValueError(f"the waiver of {rule!r} needs a reason, as text")
+    return {rule if "." in rule or rule == EVERY else f"model.{rule}": flat[rule] for rule in flat}
+
+
+def _sample_list(value: object) -> object:
+    return [value] if isinstance(value, dict) else value
+
+
+# A folder, or the URL of a repository that only the server reads.
+ModelRepository = Annotated[Path | str, PlainValidator(_repository)]
+Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)]
+Outputs = Annotated[OneOrMore[str], BeforeValidator(_some_or_every)]
+Scalar = StrictBool | StrictInt | StrictFloat | StrictStr
+# One file that holds every tensor, or a file for each, by name.
+TensorFiles = LocalPath | Mapping[str, LocalPath]
+_Size = Annotated[int, Field(ge=0, lt=2**31)]
+_Bound = Annotated[FiniteFloat, Field(ge=0)]
+
+
+class Comparison(Table):
+    """When two values of an output agree. Every key that is given must hold."""
+
+    relative: _Bound | None = None
+    absolute: _Bound | None = None
+    # The share of values that may lie outside the tolerance.
+    mismatches: Annotated[float, Field(ge=0, lt=1)] | None = None
+    # Both look along the last axis.
+    cosine: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=1)] | None = None
+    function: Annotated[str, AfterValidator(_function)] | None = None
+
+
+class InputSettings(Table):
+    shape: tuple[_Size, ...] | None = None
+    max_shape: tuple[_Size, ...] | None = None
+    range: Range | None = None
+    values: OneOrMore[Scalar] = ()
+
+
+class OutputSettings(Table):
+    # As a client gets it, with the batch axis. -1 stands for any size.
+    shape: tuple[Annotated[int, Field(ge=-1)], ...] | None = None
+    range: Range | None = None
+    allow_nan: bool = False
+    compare: Comparison | None = None
+
+
+class Sample(Table):
+    inputs: TensorFiles
+    expected: TensorFiles | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_lone_file(cls, table: Any) -> Any:
+        return {"inputs": table} if isinstance(table, str) else table
+
+    def files(self) -> list[Path]:
+        sides = [side for side in (self.inputs, self.expected) if side]
+        return [
+            file for side in sides for file in ([side] if isinstance(side, Path) else side.values())
+        ]
+
+
+class ModelSettings(Table):
+    samples: Annotated[OneOrMore[Sample], BeforeValidator(_sample_list)] = ()
+    inputs: Mapping[str, InputSettings] = {}
+    outputs: Mapping[str, OutputSettings] = {}
+    # For each output that has no comparison of its own.
+    compare: Comparison | None = None
+    # Sent with each request.
+    parameters: Mapping[str, Scalar] = {}
+    depends_on: OneOrMore[str] = ()
+    random: Outputs = ()
+    mixes_rows: Outputs = ()
+    max_batch: Annotated[int, Field(ge=1)] | None = None
+    load_timeout: Seconds | None = None
+    request_timeout: Seconds | None = None
+    # The reason, by rule.
+    waive: Annotated[Mapping[str, str], BeforeValidator(_waivers)] = {}
+
+    def overlaid_with(self, other: ModelSettings) -> ModelSettings:
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
+    def input(self, name: str) -> InputSettings:
+        return self.inputs.get(name) or InputSettings()
+
+    def output(self, name: str) -> OutputSettings:
+        return self.outputs.get(name) or OutputSettings()
+
+    def comparison(self, output: str) -> Comparison | None:
+        return self.output(output).compare or self.compare
+
+    def waiver(self, rule: str) -> str | None:
+        """A model that need not load or answer is excused from all that builds on that."""
+        covering = [rule, EVERY]
+        if rule != "model.files":
+            covering += (
+                ["model.loads"] if rule == "model.loads" else ["model.loads", "model.answers"]
+            )
+        return next((self.waive[each] for each in covering if each in self.waive), None)
