@@ -69,6 +69,10 @@ class Server:
             elif feature not in self._identity.features:
                 raise Unsupported(f"The server does not claim the feature {feature!r}.")
 
+    def require_runtime(self, runtime: str) -> None:
+        """End the test as `unsupported` or `not-run` unless the server can run such models."""
+        self._kind.require_runtime(runtime, self._identity, self.spec, self.stack)
+
     @overload
     def load(self, model: Model, timeout_s: float | None = None) -> Model: ...
 
@@ -193,7 +197,7 @@ class Server:
     def _stage(self, model: Model | str | os.PathLike[str]) -> str:
         self.require("model-control")
         if isinstance(model, Model):
-            self._kind.require_runtime(model.runtime, self._identity, self.spec)
+            self.require_runtime(model.runtime)
             for other in model.depends_on:
                 self.load(other)
             files = self._kind.layout(model, gpu=self.device == "gpu")

@@ -108,7 +108,9 @@ class ServerKind(ABC):
         """The model's folder in this server's repository."""
 
     @abstractmethod
-    def require_runtime(self, runtime: str, identity: Identity, spec: LaunchSpec) -> None:
+    def require_runtime(
+        self, runtime: str, identity: Identity, spec: LaunchSpec, stack: Mapping[str, str]
+    ) -> None:
         """Raise Unsupported or NotRun unless this server can run such models."""
 
     @abstractmethod

@@ -7,17 +7,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.environments.installer import python_environment
 from pytest_servecheck.environments.interpreters import find_interpreter
+from pytest_servecheck.servers.triton.frameworks import FRAMEWORKS, requirements_for
+from pytest_servecheck.servers.triton.hosted import FIRST_HOST, install_backends
 from pytest_servecheck.servers.triton.releases import Release
 from pytest_servecheck.servers.triton.wheels import WHEELS, install_server
-
-# Before 24.11 the stub gives empty or corrupt tensors under NumPy 2.
-_NUMPY = "numpy<2"
 
 
 def installed_program(binary: Path) -> LaunchSpec:
@@ -33,29 +30,34 @@ def installed_program(binary: Path) -> LaunchSpec:
 def wheel_program(
     target: Target, release: Release, site: Site, options: StartOptions, progress: Progress
 ) -> LaunchSpec:
-    wheel = WHEELS[release.version]
-    python = find_interpreter(wheel.pythons, target.settings.python)
+    wheel, settings = WHEELS[release.version], target.settings
+    python = find_interpreter(wheel.pythons, settings.python)
     server = install_server(wheel, python.version, progress)
-    requirements = target.settings.requirements
-    pinned = () if any(map(_is_numpy, requirements)) else (_NUMPY,)
-    environment = python_environment(python, [*pinned, *requirements], progress)
+    frameworks = tuple(name for name in FRAMEWORKS if name in options.frameworks)
+    requirements = requirements_for(frameworks, settings.requirements, python.version)
+    environment = python_environment(python, requirements, progress)
     # Only libpython goes on the library path: its neighbours could shadow the system's libraries.
-    libraries = site.scratch / "lib"
-    libraries.mkdir()
-    (libraries / python.libpython.name).symlink_to(python.libpython)
+    libraries = [site.scratch / "lib"]
+    libraries[0].mkdir()
+    (libraries[0] / python.libpython.name).symlink_to(python.libpython)
+    if settings.preload or options.preload:
+        # A preloaded op library needs its framework's, whose place in the cache no user knows.
+        packages = environment / f"lib/python{python.version}/site-packages"
+        libraries += [
+            packages / folder for name in frameworks for folder in FRAMEWORKS[name].library_folders
+        ]
     program = installed_program(server / "bin/tritonserver")
     env = {
         # The stub ignores PYTHONPATH and PYTHONHOME.
         "PATH": os.pathsep.join([str(environment / "bin"), program.env["PATH"]]),
-        "LD_LIBRARY_PATH": str(libraries),
+        "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
         # Every model's stub would compile NumPy anew.
         "PYTHONDONTWRITEBYTECODE": "",
     }
-    return replace(program, env=env, build=wheel.requirement)
-
-
-def _is_numpy(requirement: str) -> bool:
-    try:
-        return Requirement(requirement).name.lower() == "numpy"
-    except InvalidRequirement:
-        return False
+    program = replace(program, env=env, build=wheel.requirement)
+    arguments = (*settings.arguments, *options.arguments)
+    if release < FIRST_HOST or any(each.startswith("--backend-directory") for each in arguments):
+        return program
+    backends = site.scratch / "backends"
+    install_backends(backends, server / "backends/python", frameworks, arguments)
+    return replace(program, added_flags=(f"--backend-directory={backends}",), hosted=frameworks)

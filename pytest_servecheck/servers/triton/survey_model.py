@@ -6,7 +6,10 @@ It does not answer with a tensor, since tensors are among the things that may be
 import importlib
 import json
 import platform
+from pathlib import Path
 from typing import Any, Optional
+
+import triton_python_backend_utils as pb_utils
 
 _PACKAGES = ("numpy", "onnxruntime", "torch", "tensorflow", "tensorflow-text", "paddlepaddle")
 
@@ -18,10 +21,18 @@ def _version(package: str) -> Optional[str]:  # noqa: UP045 (old images run Pyth
         return None
 
 
+def _backends() -> str:
+    """The folders beside the Python backend's that hold a backend."""
+    home = Path(pb_utils.__file__).parent.parent
+    files = [*home.glob("*/libtriton_*.so"), *home.glob("*/model.py")]
+    return " ".join(sorted({file.parent.name for file in files}))
+
+
 class TritonPythonModel:
     def initialize(self, args: Any) -> None:
         stack = {name: _version(name) for name in _PACKAGES}
         stack["python"] = platform.python_version()
+        stack["backends"] = _backends()
         found = {
             "on_gpu": args["model_instance_kind"] == "GPU",
             "stack": {name: version for name, version in stack.items() if version},

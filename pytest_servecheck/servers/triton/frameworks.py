@@ -1,0 +1,102 @@
+"""The frameworks that a local server can be given: their packages, and which a model needs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from pytest_servecheck.artifacts.repository import backend_of, config_of, python_code
+
+
+@dataclass(frozen=True)
+class Framework:
+    # Triton's name for its backend.
+    backend: str
+    module: str
+    # The framework's package, then those that are compiled against it, with their versions.
+    pins: tuple[tuple[str, str], ...]
+    # Folders in site-packages with the shared libraries that an op library needs or is.
+    library_folders: tuple[str, ...] = ()
+
+
+# By the name of the runtime, which is also what `--servecheck-frameworks` takes.
+FRAMEWORKS = {
+    "onnx": Framework("onnxruntime", "onnxruntime", (("onnxruntime", "1.32.0"),)),
+    "torch": Framework(
+        "pytorch", "torch", (("torch", "2.16.0"), ("torchvision", "0.29.2")), ("torch/lib",)
+    ),
+    "tensorflow": Framework(
+        "tensorflow",
+        "tensorflow",
+        (("tensorflow", "2.22.0"), ("tensorflow-text", "2.22.0")),
+        ("tensorflow", "tensorflow_text/python/ops"),
+    ),
+    "paddle": Framework("paddle", "paddle", (("paddlepaddle", "3.3.1"),)),
+}
+# Before 24.11 the stub gives empty or corrupt tensors under NumPy 2.
+_NUMPY = "numpy<2"
+# An older Python gets the newest versions that it can have.
+_PINS_NEED_PYTHON = Version("3.11")
+
+
+def requirements_for(frameworks: Iterable[str], users_own: Sequence[str], python: str) -> list[str]:
+    """Our pins, less those for packages that the user names, and then the user's."""
+    named = {_package_of(requirement) for requirement in users_own}
+    relation = "==" if Version(python) >= _PINS_NEED_PYTHON else "<="
+    ours = [] if "numpy" in named else [_NUMPY]
+    for pins in (FRAMEWORKS[name].pins for name in frameworks):
+        # Packages that are compiled against each other move together, so one pin frees them all.
+        is_free = any(package in named for package, _ in pins)
+        ours += [
+            package if is_free else f"{package}{relation}{version}"
+            for package, version in pins
+            if package not in named
+        ]
+    return [*ours, *users_own]
+
+
+def backend_name(runtime: str) -> str:
+    return FRAMEWORKS[runtime].backend if runtime in FRAMEWORKS else runtime
+
+
+def runtime_of(folder: Path) -> str | None:
+    """What runs the model in `folder`, as `Model.runtime` names it, or another backend's name."""
+    backend = backend_of(folder)
+    return next((name for name, each in FRAMEWORKS.items() if each.backend == backend), backend)
+
+
+def frameworks_needed(folders: Iterable[Path]) -> tuple[str, ...]:
+    """For `StartOptions.frameworks`: what these models run on, and what their code imports."""
+    needed: set[str | None] = set()
+    for folder in folders:
+        modules = set(_imported_modules(folder))
+        needed |= {name for name, each in FRAMEWORKS.items() if each.module in modules}
+        needed.add(runtime_of(folder))
+    return tuple(name for name in FRAMEWORKS if name in needed)
+
+
+def _imported_modules(folder: Path) -> Iterator[str]:
+    config = config_of(folder)
+    if config and "EXECUTION_ENV_PATH" in config.parameters:
+        return
+    for node in (node for tree in python_code(folder, config).values() for node in ast.walk(tree)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def _package_of(requirement: str) -> str:
+    """A build for one kind of device, such as tensorflow-cpu, stands for the package."""
+    try:
+        name = canonicalize_name(Requirement(requirement).name)
+    except InvalidRequirement:
+        # The path or URL of a wheel.
+        name = canonicalize_name(requirement.rpartition("/")[2].partition("-")[0])
+    return name.removesuffix("-cpu").removesuffix("-gpu")

@@ -1,0 +1,86 @@
+"""What each framework provides to the shared backend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Refused(Exception):
+    """The model or the request is at fault, and the message says how."""
+
+
+class Port(NamedTuple):
+    """A tensor of the model file. -1 is a variable axis, and a shape of None an unknown rank."""
+
+    datatype: str
+    shape: tuple[int, ...] | None
+    # The model has a value of its own for an input that is left out.
+    has_default: bool = False
+
+
+class Signature(NamedTuple):
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+
+class LoadedModel(ABC):
+    # None where the file does not name its tensors, so that the config is taken at its word.
+    signature: Signature | None = None
+
+    @abstractmethod
+    def __init__(self, folder: Path, config: Any) -> None:
+        """Load from a version's folder."""
+
+    @staticmethod
+    def completes(config: Any) -> bool:
+        """Whether the native backend would auto-complete this config."""
+        return False
+
+    @abstractmethod
+    def run(self, inputs: dict[str, Any], wanted: list[str]) -> dict[str, Any]:
+        """Run one batch. Strings come and go as arrays of bytes objects."""
+
+
+def model_file(folder: Path, config: Any, default: str) -> Path:
+    path = folder / str(config.get("default_model_filename") or default)
+    if not path.exists():
+        raise Refused(f"The model file {path} does not exist.")
+    return path
+
+
+def parameter(config: Any, key: str, default: str = "") -> str:
+    return str(config.get("parameters", {}).get(key, {}).get("string_value", default))
+
+
+def op_libraries(config: Any) -> list[str]:
+    return list(config.get("model_operations", {}).get("op_library_filename", ()))
+
+
+def input_names(config: Any) -> list[str]:
+    """Every tensor that the model is fed: the client's, then those that the server makes."""
+    controls = config.get("sequence_batching", {}).get("control_input", ())
+    return [
+        *(each["name"] for each in config["input"]),
+        *(name for each in config.get("batch_input", ()) for name in each["target_name"]),
+        *(each["name"] for each in controls),
+    ]
+
+
+def datatype_of(dtype: Any) -> str:
+    """A config's name for a NumPy dtype."""
+    dtype = np.dtype(dtype)
+    return (
+        "TYPE_STRING"
+        if dtype.kind in "OSU"
+        else f"TYPE_{dtype.name.upper()}".replace("FLOAT", "FP")
+    )
+
+
+def map_strings(convert: Any, array: Any) -> Any:
+    if array.dtype != object:
+        return array
+    return np.array([convert(each) for each in array.flat], dtype=object).reshape(array.shape)
