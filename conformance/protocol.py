@@ -10,6 +10,7 @@ from pytest_servecheck.core.tensors import DTYPES
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.identity import identity
+from pytest_servecheck.model_zoo.versioned import VERSIONED
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.messages import Document
 
@@ -49,6 +50,19 @@ def test_unknown_model_is_not_ready(client: Client) -> None:
     health = client.model_ready("servecheck_no_such_model")
 
     expect(not health, "ready", "A model that does not exist is ready.", health.status)
+
+
+@rule("protocol.version-ready", source=f"{REST}#model-ready", needs=("versions",))
+@over_both_protocols
+def test_each_version_has_its_readiness(server: Server, client: Client) -> None:
+    """Each loaded version of a model is reported ready, and one that does not exist is not."""
+    model = server.load(VERSIONED)
+
+    for version in model.versions:
+        health = client.model_ready(model, str(version))
+        expect(health, "not ready", f"Version {version} is loaded, and not ready.", health.status)
+    health = client.model_ready(model, "99")
+    expect(not health, "ready", "A version that does not exist is ready.", health.status)
 
 
 @rule("protocol.server-metadata", source=f"{REST}#server-metadata", risk="none")

@@ -201,6 +201,18 @@ def test_wrong_raw_length_is_refused(server: Server, length: int) -> None:
     assert_refused_unharmed(reply, server.grpc, model)
 
 
+@rule("protocol.grpc-raw-entries", source=f"{GRPC}#tensor-data; {CLIENT_ERRORS}")
+def test_missing_raw_entry_is_refused(server: Server) -> None:
+    """A request with fewer raw entries than inputs gets a client error."""
+    model = server.load(ADD_SUB)
+    message = server.grpc.encode(_GOOD)
+    del message.raw_input_contents[-1]
+
+    status, _ = server.grpc.call("ModelInfer", message)
+
+    assert_refused_unharmed(status, server.grpc, model)
+
+
 @rule("protocol.grpc-typed-contents", source=f"{GRPC}#tensor-data; {CLIENT_ERRORS}")
 @over("grpc-typed")
 @cases(
@@ -234,11 +246,15 @@ def test_raw_and_typed_together_are_refused(server: Server, keep_raw: int) -> No
 
 
 @rule("protocol.grpc-fp16-raw-only", source=f"{GRPC}#tensor-data; {CLIENT_ERRORS}")
-def test_typed_fp16_is_refused(server: Server) -> None:
-    """FP16 has no typed field, so typed contents for it get a client error."""
-    model = server.load(identity("FP16"))
+@cases("datatype", {"FP16": "FP16", "BF16": "BF16"})
+def test_typed_16_bit_floats_are_refused(server: Server, datatype: str) -> None:
+    """The 16-bit floats have no typed field, so typed contents for them get a client error."""
+    if datatype == "BF16":
+        server.require("bfloat16")
+    model = server.load(identity(datatype))
     as_fp32 = sample_request(model).altered("x", values=model.sample["x"].astype(np.float32))
 
     reply = server.client("grpc-typed").send(as_fp32)
 
-    assert_refused_unharmed(reply, server.grpc, model)
+    # Whether a good BF16 request works is another rule's matter.
+    assert_refused_unharmed(reply, server.grpc, server.load(identity("FP16")))

@@ -170,7 +170,7 @@ def test_out_of_range_is_refused(server: Server, client: Client, number: tuple[s
     },
 )
 def test_json_out_of_range_is_refused(server: Server, number: tuple[str, int]) -> None:
-    """So does a number that only JSON can carry: one past 32 or 64 bits, or below an unsigned 0."""
+    """A JSON number past 32 or 64 bits, or below an unsigned 0, gets a client error."""
     _assert_not_wrapped(server, server.http, *number)
 
 

@@ -101,6 +101,7 @@ _HEALTH_AND_METADATA = [
     Fault("protocol.model-ready:grpc", "hang", hang("model-ready"), deadline_s=0.2),
     Fault("protocol.unknown-model-not-ready:http", "ready", accept("model-ready")),
     Fault("protocol.unknown-model-not-ready:grpc", "ready", accept("model-ready")),
+    Fault("protocol.version-ready:grpc", "ready", accept("model-ready")),
     Fault(
         "protocol.server-metadata:http",
         "wrong metadata",
@@ -205,7 +206,8 @@ _MALFORMED = [
     Fault("protocol.grpc-raw-length:too-long", "gRPC INTERNAL", blame_the_server("infer")),
     Fault("protocol.grpc-typed-contents:wrong-field-grpc-typed", "accepted", accept("infer")),
     Fault("protocol.grpc-raw-or-typed:both-for-one-input", "accepted", accept("infer")),
-    Fault("protocol.grpc-fp16-raw-only", "accepted", accept("infer")),
+    Fault("protocol.grpc-raw-entries", "gRPC INTERNAL", blame_the_server("infer")),
+    Fault("protocol.grpc-fp16-raw-only:FP16", "accepted", accept("infer")),
 ]
 
 FAULTS = [*_HEALTH_AND_METADATA, *_INFERENCE, *_MALFORMED]
