@@ -1,0 +1,62 @@
+"""`servecheck rules`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from pytest_servecheck.core.rule import AREAS, Rule
+
+_PAGE_HEAD = """\
+# Rules
+
+<!-- Generated: servecheck rules --markdown > docs/rules.md -->
+
+The suite has {count} rules. `pytest --servecheck --servecheck-rule=ID` runs one, and
+`servecheck rules` lists them, with `--json` too. A source such as `owner/name:path` is a file in
+that GitHub repository. The last column says what a `+url` target's `allow` setting must hold
+before the rule runs there."""
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    summary = "list the suite's rules, each with its source"
+    parser = commands.add_parser("rules", help=summary, description=f"{summary.capitalize()}.")
+    forms = parser.add_mutually_exclusive_group()
+    for flag, form in (("json", _as_json), ("markdown", _as_markdown)):
+        said = f"print them as {flag}"
+        forms.add_argument(f"--{flag}", dest="form", action="store_const", const=form, help=said)
+    parser.set_defaults(run=_run, form=_as_text)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from pytest_servecheck.harness.suite import all_rules
+
+    print(options.form(all_rules()))
+    return 0
+
+
+def _as_text(rules: Sequence[Rule]) -> str:
+    return "\n\n".join(f"{rule.id}\n  {rule.statement}\n  Source: {rule.source}" for rule in rules)
+
+
+def _as_json(rules: Sequence[Rule]) -> str:
+    entries = [{**asdict(rule), "area": rule.area} for rule in rules]
+    return json.dumps({"schema": 1, "rules": entries}, indent=2)
+
+
+def _as_markdown(rules: Sequence[Rule]) -> str:
+    parts = [_PAGE_HEAD.format(count=len(rules))]
+    for area in AREAS:
+        if rows := [_row(rule) for rule in rules if rule.area == area]:
+            head = ["| Rule | Statement | Source | `allow` |", "|-|-|-|-|"]
+            parts += [f"## {area}", "\n".join([*head, *rows])]
+    return "\n\n".join(parts)
+
+
+def _row(rule: Rule) -> str:
+    source = re.sub(r"(?<!\S)[\w.-]+/[\w.-]+:[^\s;,]+", r"`\g<0>`", rule.source)
+    cells = [f"`{rule.id}`", rule.statement, source, "" if rule.risk == "none" else rule.risk]
+    return "| {} |".format(" | ".join(cell.replace("|", r"\|") for cell in cells))
