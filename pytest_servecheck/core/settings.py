@@ -51,6 +51,7 @@ class TargetSettings(Table):
     requirements: OneOrMore[str] = ()
     # A container.
     image: str | None = None
+    entrypoint: OneOrMore[str] | None = None
     mounts: tuple[Mount, ...] = ()
     shm_size: Size = ByteSize(2**30)
     user: str | None = None

@@ -76,6 +76,14 @@ def _launcher(target: Target, around: Surroundings, gpu: bool) -> Launcher:
     workspace = around.run.workspace(target.spec)
     if target.how == "url":
         return UrlLauncher(target, workspace)
+    if target.in_container:
+        # Imported only now: a run of local processes has no use for a Docker client.
+        from pytest_servecheck.launchers.container.launcher import ContainerLauncher
+
+        image = server_kind(target.server).image(target)
+        return ContainerLauncher(
+            target, workspace, image, around.progress, gpu=gpu, worker=around.worker
+        )
     return ProcessLauncher(target, workspace, gpu=gpu, worker=around.worker)
 
 

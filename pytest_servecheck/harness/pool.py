@@ -152,7 +152,7 @@ class Pool:
             device=server.device,
             stack=dict(server.stack),
             added_flags=list(server.spec.added_flags),
-            notices=notices,
+            notices=[*notices, *server.launcher.notices()],
         )
         return server
 

@@ -15,6 +15,10 @@ from pytest_servecheck.core.target import Target
 
 LOOPBACK = "127.0.0.1"
 MAX_LOG_BYTES = 4 * 2**20
+# Larger files are linked or mounted, so that weights are not copied.
+LARGEST_COPY = 2**20
+# In a server's scratch folder for as long as it may have a container.
+CONTAINER_MARKER = "has-container"
 
 
 class GpuRefused(SetupError):
@@ -28,6 +32,8 @@ class Workspace:
     name: str
     scratch: Path
     log_file: Path
+    # The run's folder, which its workers share.
+    run: Path
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,10 @@ class Launcher(ABC):
     @abstractmethod
     def stop(self) -> None:
         """Leave only the log file. Safe at any stage, and more than once."""
+
+    def notices(self) -> list[str]:
+        """What the user should know about how this server ran."""
+        return []
 
     def log_size(self) -> int:
         return self.workspace.log_file.stat().st_size

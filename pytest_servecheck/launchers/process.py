@@ -19,6 +19,7 @@ from pytest_servecheck.core.files import Files, walk
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Site
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.launchers.base import (
+    LARGEST_COPY,
     LOOPBACK,
     Ending,
     GpuRefused,
@@ -33,9 +34,6 @@ from pytest_servecheck.launchers.gpus import (
     usable_host_gpus,
 )
 from pytest_servecheck.launchers.leftovers import OWNER_VARIABLE, remove_leftovers
-
-# Larger files are linked, so that weights are never copied.
-_LARGEST_COPY = 2**20
 
 
 class ProcessLauncher(Launcher):
@@ -153,7 +151,7 @@ def free_ports(count: int) -> list[int]:
 
 
 def _copy_or_link(source: Path, path: Path) -> None:
-    if source.stat().st_size > _LARGEST_COPY:
+    if source.stat().st_size > LARGEST_COPY:
         path.symlink_to(source.resolve())
     else:
         shutil.copy(source, path)

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.text import file_name
-from pytest_servecheck.launchers.base import Workspace
+from pytest_servecheck.launchers.base import CONTAINER_MARKER, Workspace
 from pytest_servecheck.launchers.leftovers import remove_leftovers
 
 _PREFIX = "servecheck-run-"
@@ -45,7 +45,8 @@ class RunFolder:
         name = f"{self.path.name}.{server}."
         scratch = self.path / "scratch" / server
         scratch.mkdir(parents=True)
-        return Workspace(name, scratch, self.path / "logs" / f"{file_name(label)}-{server}.log")
+        log_file = self.path / "logs" / f"{file_name(label)}-{server}.log"
+        return Workspace(name, scratch, log_file, self.path)
 
     def is_first_to(self, deed: str) -> bool:
         """True for just one of the workers that ask."""
@@ -68,6 +69,8 @@ class RunFolder:
         left = any(scratch.glob("*"))
         if left:
             remove_leftovers(f"{self.path.name}.")
+        if any(scratch.glob(f"*/{CONTAINER_MARKER}")):
+            _remove_containers(self.path.name)
         shutil.rmtree(scratch, ignore_errors=True)
         return left
 
@@ -101,3 +104,13 @@ def reap_dead_runs(keep_logs: int = KEPT_RUNS) -> int:
                 if dead > keep_logs:
                     shutil.rmtree(run.path)
     return swept
+
+
+def _remove_containers(run: str) -> None:
+    # Imported only now: a run of local processes has no use for a Docker client.
+    from pytest_servecheck.launchers.container.daemon import connect
+    from pytest_servecheck.launchers.container.ownership import reap_containers
+
+    # The containers' labels let the next run that does reach the daemon remove them.
+    with suppress(SetupError):
+        reap_containers(connect(), run)

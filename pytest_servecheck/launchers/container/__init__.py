@@ -1,0 +1,1 @@
+"""Run a server in a container, on Docker or Podman."""

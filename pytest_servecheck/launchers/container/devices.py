@@ -1,0 +1,110 @@
+"""Ask a daemon for GPUs, in the way that its maker documents."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from docker.errors import APIError
+from docker.types import DeviceRequest, LogConfig
+
+from pytest_servecheck.core.settings import TargetSettings
+from pytest_servecheck.launchers.base import GpuRefused
+from pytest_servecheck.launchers.container.daemon import Daemon, reason_of
+from pytest_servecheck.launchers.container.images import Image
+from pytest_servecheck.launchers.container.ownership import remove_container
+from pytest_servecheck.launchers.gpus import QUERY, Gpu, host_gpus, parse_gpus, usable_host_gpus
+
+_PROBE_TIMEOUT_S = 60
+_PROBE_MEMORY = 2**29
+# What a daemon says, in lower case, and what that means. The first match counts.
+_REFUSALS = (
+    (
+        ("could not select device driver", "failed to discover gpu vendor"),
+        "The container daemon has no GPU runtime.",
+        "On a GPU host, install the NVIDIA Container Toolkit and restart the daemon.",
+    ),
+    (
+        ("unresolvable cdi",),
+        "The container daemon knows no such GPU.",
+        "List the GPUs for it: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml",
+    ),
+    (
+        ("unsatisfied condition",),
+        "The host's NVIDIA driver is too old for this image.",
+        "Upgrade the driver, or use an earlier release.",
+    ),
+    (
+        ("unknown device",),
+        "The host has no GPU with that id.",
+        "Check the 'gpus' setting against `nvidia-smi -L`.",
+    ),
+    (
+        ("nvidia-container", "nvml", "libnvidia-ml"),
+        "The GPU runtime cannot use the host's NVIDIA driver.",
+        "Check that nvidia-smi works on the host.",
+    ),
+)
+
+
+def device_request(daemon: Daemon, ids: Sequence[str]) -> DeviceRequest:
+    """For these GPUs, or with no ids for all: Docker's `--gpus`, or Podman's CDI `--device`."""
+    if daemon.is_podman:
+        names = [f"nvidia.com/gpu={each}" for each in ids or ["all"]]
+        return DeviceRequest(driver="cdi", device_ids=names)
+    return DeviceRequest(count=0 if ids else -1, device_ids=list(ids), capabilities=[["gpu"]])
+
+
+def granted_gpus(daemon: Daemon, settings: TargetSettings) -> Sequence[str]:
+    """The ids that the user or a scheduler chose. Empty if any GPU will do."""
+    if settings.gpus or not daemon.shares_our_files or "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return settings.gpus
+    if granted := usable_host_gpus():
+        return granted
+    raise GpuRefused("CUDA_VISIBLE_DEVICES names no GPU of this machine.", "Unset it.")
+
+
+def refuse_without_hardware(daemon: Daemon) -> None:
+    """Only a container can tell for sure, but a pull of 10 GB is too dear a way to learn it."""
+    is_this_machine = daemon.shares_our_files and sys.platform == "linux"
+    if is_this_machine and not (host_gpus() or any(Path("/dev").glob("nvidia*"))):
+        raise GpuRefused("This machine has no NVIDIA GPU, or no driver for one.", "Use a GPU host.")
+
+
+def gpu_refusal(error: APIError) -> GpuRefused | None:
+    said = reason_of(error)
+    for signs, cause, fix in _REFUSALS:
+        if any(sign in said.lower() for sign in signs):
+            return GpuRefused(cause, fix, said)
+    return None
+
+
+def list_gpus(
+    daemon: Daemon, image: Image, ids: Sequence[str], name: str, labels: Mapping[str, str]
+) -> list[Gpu]:
+    """What nvidia-smi shows in a container. Empty where it is missing, as on Jetson."""
+    with daemon.asking_to("list its GPUs"):
+        try:
+            probe = daemon.client.create(
+                image.id,
+                list(QUERY[1:]),
+                entrypoint=[QUERY[0]],
+                name=name,
+                labels=dict(labels),
+                network="none",
+                mem_limit=_PROBE_MEMORY,
+                log_config=LogConfig(type="json-file"),
+                device_requests=[device_request(daemon, ids)],
+            )
+            probe.start()
+            probe.wait(timeout=_PROBE_TIMEOUT_S)
+            return parse_gpus(probe.logs().decode(errors="replace"))
+        except APIError as error:
+            if refusal := gpu_refusal(error):
+                raise refusal from None
+            # Any other fault will meet the server's own container, and be named there.
+            return []
+        finally:
+            remove_container(daemon, name)

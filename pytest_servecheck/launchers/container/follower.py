@@ -1,0 +1,73 @@
+"""Follow a running container, so that looking at it costs no call to the daemon."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.launchers.container.daemon import Daemon
+
+_LONGEST_LAG_S = 5
+_SEARCHED_BYTES = 2**20
+
+
+class Follower:
+    def __init__(self, daemon: Daemon, container: str, log_file: Path) -> None:
+        self._api = daemon.api
+        self._container = container
+        self._log_file = log_file
+        # The kernel may kill just a worker, and leave the container running.
+        self.saw_out_of_memory = False
+        self._logs = _in_background(self._copy_log)
+        self._events = _in_background(self._read_events)
+
+    @property
+    def has_ended(self) -> bool:
+        """True once the container has exited, or the daemon has hung up."""
+        return not (self._logs.is_alive() and self._events.is_alive())
+
+    def catch_up(self) -> None:
+        """Wait until the log file holds the last line that the server has written by now."""
+        if self._logs.is_alive():
+            with suppress(OSError):
+                last = self._api.logs(self._container, tail=1)
+                wait_until(lambda: last in self._tail(), _LONGEST_LAG_S)
+
+    def finish(self) -> None:
+        for thread in (self._logs, self._events):
+            thread.join(_LONGEST_LAG_S)
+
+    def _tail(self) -> bytes:
+        with self._log_file.open("rb") as file:
+            file.seek(max(0, self._log_file.stat().st_size - _SEARCHED_BYTES))
+            return file.read()
+
+    def _copy_log(self) -> None:
+        with self._log_file.open("ab", buffering=0) as file:
+            for chunk in self._api.logs(self._container, stream=True, follow=True):
+                file.write(chunk)
+
+    def _read_events(self) -> None:
+        # From the earliest time, since the container started before this did.
+        events = self._api.events(since=1, filters={"container": self._container}, decode=True)
+        try:
+            for event in events:
+                self.saw_out_of_memory |= event.get("Action") == "oom"
+                if event.get("Action") in ("die", "destroy"):
+                    return
+        finally:
+            events.close()
+
+
+def _in_background(work: Callable[[], None]) -> threading.Thread:
+    def quietly() -> None:
+        # Whatever ends the stream, the launcher asks the daemon what happened.
+        with suppress(Exception):
+            work()
+
+    thread = threading.Thread(target=quietly, daemon=True)
+    thread.start()
+    return thread

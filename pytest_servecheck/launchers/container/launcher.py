@@ -1,0 +1,237 @@
+"""One server in one container. Official and local images take the same path."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from docker.errors import APIError, NotFound
+
+from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site
+from pytest_servecheck.core.settings import Mount
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.launchers.base import CONTAINER_MARKER, Ending, Launcher, Workspace
+from pytest_servecheck.launchers.container import devices, request
+from pytest_servecheck.launchers.container.archive import tar_stream
+from pytest_servecheck.launchers.container.daemon import Daemon, connect, reason_of
+from pytest_servecheck.launchers.container.endings import container_ending, refusal
+from pytest_servecheck.launchers.container.follower import Follower
+from pytest_servecheck.launchers.container.images import Image, find_image, pull_image
+from pytest_servecheck.launchers.container.janitor import Janitor
+from pytest_servecheck.launchers.container.mounts import Access, large_files, split_mounts
+from pytest_servecheck.launchers.container.ownership import (
+    owner_labels,
+    reap_containers,
+    remove_container,
+)
+from pytest_servecheck.launchers.container.route import choose_route
+from pytest_servecheck.launchers.gpus import Gpu, describe_gpu, gpu_for_worker
+
+# Not /models, where an image or the user's mounts may have something already.
+REPOSITORY = "/servecheck/models"
+# Listing them takes a container, so it is done once for all the servers of a target.
+_LISTED_GPUS: dict[tuple[object, ...], list[Gpu]] = {}
+
+
+class ContainerLauncher(Launcher):
+    def __init__(
+        self,
+        target: Target,
+        workspace: Workspace,
+        image: str,
+        progress: Progress,
+        *,
+        gpu: bool,
+        worker: int,
+    ) -> None:
+        super().__init__(target, workspace)
+        self._daemon = connect()
+        _reap_once(self._daemon)
+        self._route = choose_route(self._daemon, target.settings)
+        self._wants_gpu, self._worker = gpu, worker
+        self._image = self._get_image(image, progress)
+        self._name = workspace.name.rstrip(".")
+        self._labels = owner_labels(self._daemon, workspace.run.name)
+        self._ports: Mapping[str, int] = {}
+        self._gpus: Sequence[Gpu] = ()
+        self._gpu: str | None = None
+        self._placed: dict[str, Files] = {}
+        self._janitor: Janitor | None = None
+        self._follower: Follower | None = None
+        self._endpoints: Mapping[str, Endpoint] | None = None
+        self._ending: Ending | None = None
+
+    def site(self, ports: Mapping[str, int]) -> Site:
+        self._ports = ports
+        space = self.workspace
+        # Every interface of the container's own: the route decides who gets there.
+        return Site(REPOSITORY, "0.0.0.0", ports, space.name, space.scratch, self._image.env)
+
+    def start(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> None:
+        (self.workspace.scratch / CONTAINER_MARKER).touch()
+        self._janitor = Janitor(self._name, self.workspace.scratch)
+        if self._wants_gpu:
+            self._choose_gpu()
+        with self._daemon.asking_to("start the server"):
+            if container := self._run(spec, staged):
+                self._follower = Follower(self._daemon, container, self.workspace.log_file)
+                seen = self._daemon.api.inspect_container(container)
+                if seen["State"]["Running"]:
+                    self._endpoints = self._route.endpoints(seen, self._ports)
+        self._placed = dict(staged)
+
+    def endpoints(self) -> Mapping[str, Endpoint] | None:
+        return self._endpoints
+
+    def place(self, name: str, files: Files) -> None:
+        if self._placed.get(name) == files:
+            return
+        with self._daemon.asking_to(f"copy the model {name}"):
+            if name in self._placed:
+                self._remove_folder(f"{REPOSITORY}/{name}")
+            self._placed[name] = files
+            self._copy(f"{REPOSITORY}/{name}", files)
+
+    def ending(self) -> Ending | None:
+        if self._ending is None and self._follower:
+            if self._follower.saw_out_of_memory:
+                self._ending = self._memory_ending()
+            elif self._follower.has_ended:
+                self._ending = self._look_up_ending(self._follower)
+        return self._ending
+
+    def stack(self) -> Mapping[str, str]:
+        image = {"image": self._image.name, "digest": self._image.digest}
+        return {**image, **describe_gpu(self._gpus, self._gpu)}
+
+    def notices(self) -> list[str]:
+        notices = []
+        if self._daemon.info.get("MemoryLimit") is False:
+            notices.append("The daemon cannot cap memory, so the 'memory' setting did nothing.")
+        if self._image.architecture != self._daemon.version["Arch"]:
+            notices.append(f"The image is for {self._image.architecture}, and ran emulated.")
+        return notices
+
+    def log(self, start: int = 0) -> str:
+        if self._follower:
+            self._follower.catch_up()
+        return super().log(start)
+
+    def stop(self) -> None:
+        janitor, self._janitor = self._janitor, None
+        self._ending = self._ending or Ending("The server was stopped.")
+        # If the daemon fails us, the marker stays, and a later sweep removes the container.
+        with suppress(OSError):
+            if janitor:
+                self._remove()
+            shutil.rmtree(self.workspace.scratch)
+        # Not reached after a second Ctrl-C, which leaves the rest to the janitor.
+        if janitor:
+            janitor.dismiss()
+
+    def _get_image(self, name: str, progress: Progress) -> Image:
+        if image := find_image(self._daemon, name):
+            return image
+        if self._wants_gpu:
+            devices.refuse_without_hardware(self._daemon)
+        return pull_image(self._daemon, name, self.workspace.run, progress)
+
+    def _choose_gpu(self) -> None:
+        ids = devices.granted_gpus(self._daemon, self.target.settings)
+        key = (self._daemon, self._image.id, *ids)
+        if key not in _LISTED_GPUS:
+            listed = devices.list_gpus(self._daemon, self._image, ids, self._name, self._labels)
+            _LISTED_GPUS[key] = listed
+        self._gpus = _LISTED_GPUS[key]
+        self._gpu = gpu_for_worker(ids or [gpu.uuid for gpu in self._gpus], self._worker)
+
+    def _run(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> str | None:
+        """The running container's id. What a daemon may refuse is given up, a piece at a time."""
+        settings = self.target.settings
+        access = Access.of(self._daemon, settings.user or self._image.user)
+        mounts, copies = split_mounts(settings.mounts, access)
+        weights, raise_ulimits = large_files(REPOSITORY, staged, access), True
+        while True:
+            try:
+                container = self._create(spec, [*mounts, *weights], raise_ulimits)
+                self._copy("/", {**copies, f"{REPOSITORY}/.keep": b""})
+                for name, files in staged.items():
+                    self._copy(f"{REPOSITORY}/{name}", files, [each.target for each in weights])
+                self._daemon.client.start(container)
+                return str(container.id)
+            except APIError as error:
+                remove_container(self._daemon, self._name)
+                said = reason_of(error).lower()
+                if raise_ulimits and "rlimit" in said:
+                    raise_ulimits = False
+                elif weights and "mount" in said:
+                    weights = []
+                elif "already in use" in said or "already allocated" in said:
+                    self._ending = Ending(reason_of(error), port_taken=True)
+                    return None
+                else:
+                    raise (self._wants_gpu and devices.gpu_refusal(error)) or refusal(
+                        error
+                    ) from None
+
+    def _create(self, spec: LaunchSpec, mounts: Sequence[Mount], raise_ulimits: bool) -> Any:
+        settings, ids = self.target.settings, [self._gpu] if self._gpu else []
+        # NVIDIA's images ask for every GPU, and get them where NVIDIA's runtime is the default.
+        hidden = {} if self._wants_gpu else {"NVIDIA_VISIBLE_DEVICES": "void"}
+        return self._daemon.client.create(
+            self._image.id,
+            name=self._name,
+            labels=self._labels,
+            environment={**hidden, **spec.env},
+            user=settings.user,
+            network=self._route.network,
+            ports=self._route.bindings(self._ports),
+            mounts=request.bind_mounts(mounts),
+            device_requests=[devices.device_request(self._daemon, ids)] if self._wants_gpu else [],
+            **request.program(spec, self._image, settings),
+            **request.limits(settings, raise_ulimits=raise_ulimits),
+        )
+
+    def _copy(self, folder: str, files: Files, mounted: Sequence[str] = ()) -> None:
+        self._daemon.api.put_archive(self._name, "/", tar_stream(folder, files, set(mounted)))
+
+    def _remove_folder(self, folder: str) -> None:
+        container = self._daemon.client.client.containers.get(self._name)
+        code, said = container.exec_run(["rm", "-rf", "--", folder], user="0")
+        if code:
+            cause = f"{folder} cannot be replaced in the container."
+            raise SetupError(cause, evidence=said.decode(errors="replace"))
+
+    def _look_up_ending(self, follower: Follower) -> Ending | None:
+        try:
+            state = self._daemon.api.inspect_container(self._name)["State"]
+        except NotFound:
+            return Ending("Another program removed the server's container.")
+        except OSError:
+            return Ending("The container daemon stopped answering.", "Check that it runs.")
+        if state["Running"]:
+            return None
+        follower.finish()
+        if state["OOMKilled"] or follower.saw_out_of_memory:
+            return self._memory_ending()
+        architecture = self._daemon.version["Arch"]
+        return container_ending(state["ExitCode"], self.log(), self._image, architecture)
+
+    def _remove(self) -> None:
+        if self._follower:
+            self._follower.catch_up()
+        remove_container(self._daemon, self._name)
+        if self._follower:
+            self._follower.finish()
+
+
+@cache
+def _reap_once(daemon: Daemon) -> None:
+    # What cannot be removed now is no reason to fail this run.
+    with suppress(SetupError):
+        reap_containers(daemon)

@@ -1,0 +1,57 @@
+"""What the daemon is asked to create."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from docker.types import LogConfig, Ulimit
+from docker.types import Mount as DockerMount
+
+from pytest_servecheck.core.launch import LaunchSpec
+from pytest_servecheck.core.settings import Mount, TargetSettings
+from pytest_servecheck.launchers.container.images import Image
+
+_STACK_BYTES = 64 * 2**20
+
+
+def program(spec: LaunchSpec, image: Image, settings: TargetSettings) -> dict[str, Any]:
+    """The image's entrypoint may set the environment up, so it stays unless it is in the way."""
+    entrypoint = settings.entrypoint
+    if entrypoint is None and _starts_the_server(image.entrypoint, spec.command):
+        entrypoint = ()
+    if entrypoint is None:
+        return {"command": list(spec.command)}
+    first, *rest = (*entrypoint, *spec.command)
+    return {"entrypoint": [first], "command": rest}
+
+
+def limits(settings: TargetSettings, *, raise_ulimits: bool) -> dict[str, Any]:
+    """The raised ulimits are those that NVIDIA advises. A rootless daemon may not grant them."""
+    raised = {"memlock": -1, "stack": _STACK_BYTES} if raise_ulimits else {}
+    return {
+        "mem_limit": int(settings.memory),
+        # With swap, a server past its cap would crawl and not die.
+        "memswap_limit": int(settings.memory),
+        "shm_size": int(settings.shm_size),
+        "ulimits": [
+            Ulimit(name=name, soft=value, hard=value)
+            for name, value in {"core": 0, **raised}.items()
+        ],
+        # The daemon's default driver may be one whose logs cannot be read back.
+        "log_config": LogConfig(type="json-file"),
+    }
+
+
+def bind_mounts(mounts: Sequence[Mount]) -> list[DockerMount]:
+    """Unlike a volume mapping, these fail on a source that the daemon lacks, and create none."""
+    return [
+        DockerMount(each.target, str(each.source.absolute()), "bind", read_only=not each.writable)
+        for each in mounts
+    ]
+
+
+def _starts_the_server(entrypoint: Sequence[str], command: Sequence[str]) -> bool:
+    server = next(word for word in command if word != "env" and "=" not in word)
+    return bool(re.search(rf"(^|[/\s]){re.escape(server)}(\s|$)", " ".join(entrypoint)))

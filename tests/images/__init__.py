@@ -1,0 +1,5 @@
+"""Images that are laid out like NVIDIA's, from Debian's packages and the real Triton wheels."""
+
+# The value of the 'image' setting that points `triton:YY.MM` at them.
+IMAGE = "servecheck-test/tritonserver:{release}-py3"
+RELEASES = ("23.12", "24.10")
