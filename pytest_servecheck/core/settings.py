@@ -9,21 +9,52 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     ByteSize,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.model_settings import ModelRepository, ModelSettings
-from pytest_servecheck.core.table import LocalPath, OneOrMore, Seconds, Size, Table
+from pytest_servecheck.core.table import (
+    LocalPath,
+    OneOrMore,
+    Seconds,
+    Size,
+    Table,
+    from_settings_file,
+)
 from pytest_servecheck.core.toml import read_toml
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_IN_TOML_TERMS = {
+    "tuple_type": 'Input should be a list, as in ["a", "b"]',
+    "dict_type": "Input should be a table",
+    "model_type": "Input should be a table",
+}
+# Such a table would be passed over, and the default target checked in place of the user's.
+_MISSPELT_TABLE = re.compile(r"(?i)(pytest[-_]?)?serve?r?[-_]?checks?")
 
 GpuMode = Literal["auto", "require", "off"]
 Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
+
+
+def _is_path(text: str) -> bool:
+    return text.startswith(("./", "../", "/", "~")) or bool(re.fullmatch(r"[^:@]+\.whl", text))
+
+
+def _requirement(text: str, info: ValidationInfo) -> str:
+    """An environment is cached by its requirements, so it would miss a change to a list's file."""
+    if re.match(r"-[rce]|--(requirement|constraint|editable)|[^:@]+\.txt$", text):
+        raise ValueError(f"{text!r} is not a package. List the packages or wheel files themselves.")
+    return from_settings_file(Path(text), info).absolute().as_uri() if _is_path(text) else text
+
+
+def _program(text: str, info: ValidationInfo) -> str:
+    return str(from_settings_file(Path(text), info)) if "/" in text else text
 
 
 class Mount(Table):
@@ -47,8 +78,8 @@ class TargetSettings(Table):
     model_repository: ModelRepository | None = None
     models: Mapping[str, ModelSettings] = {}
     # A process.
-    python: str | None = None
-    requirements: OneOrMore[str] = ()
+    python: Annotated[str, AfterValidator(_program)] | None = None
+    requirements: OneOrMore[Annotated[str, AfterValidator(_requirement)]] = ()
     # A container.
     image: str | None = None
     entrypoint: OneOrMore[str] | None = None
@@ -141,7 +172,7 @@ def validate_settings(table: object, folder: Path, origin: str) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
-        reason = first["msg"].removeprefix("Value error, ")
+        reason = _IN_TOML_TERMS.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise BadInput(": ".join(filter(None, [origin, key, reason]))) from None
 
 
@@ -158,12 +189,16 @@ def expand_variables(table: Mapping[str, str], key: str) -> dict[str, str]:
 
 def _read_table(file: Path) -> object:
     try:
-        tools = read_toml(file).get("tool")
+        document = read_toml(file)
     except UnicodeDecodeError:
         raise BadInput(f"{file} is not UTF-8.", "Save it as UTF-8, which TOML requires.") from None
     except (OSError, ValueError) as error:
         raise BadInput(f"{file} cannot be read: {error}.", _models_clash(file, error)) from None
-    return tools.get("servecheck") if isinstance(tools, dict) else None
+    tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
+    for name in (*document, *(f"tool.{name}" for name in tools if name != "servecheck")):
+        if _MISSPELT_TABLE.fullmatch(name.removeprefix("tool.")):
+            raise BadInput(f"{file}: [{name}] is not read.", "Write [tool.servecheck].")
+    return tools.get("servecheck")
 
 
 def _models_clash(file: Path, error: Exception) -> str:

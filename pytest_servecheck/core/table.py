@@ -23,7 +23,7 @@ _Item = TypeVar("_Item")
 _SMALLEST_SIZE = 2**20
 
 
-def _from_settings_file(path: Path, info: ValidationInfo) -> Path:
+def from_settings_file(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "")) / path.expanduser()
 
 
@@ -42,7 +42,7 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-LocalPath = Annotated[Path, AfterValidator(_from_settings_file)]
+LocalPath = Annotated[Path, AfterValidator(from_settings_file)]
 Size = Annotated[ByteSize, BeforeValidator(_docker_style_size), AfterValidator(_plausible_size)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_listed)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,7 +30,8 @@ def cache_root() -> Path:
 def cached(name: str, build: Callable[[Path], None], progress: Progress) -> Path:
     """The entry `name`. If there is none, `build` fills a folder that is then renamed to it."""
     entry = cache_root() / "entries" / name
-    partial = entry.with_name(f"{name}.partial")
+    # A killed run's installer may still be writing, so each build has a folder of its own.
+    partial = entry.with_name(f"{name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         if entry.is_dir():
             return entry
@@ -38,7 +40,8 @@ def cached(name: str, build: Callable[[Path], None], progress: Progress) -> Path
             entry.with_name(f"{name}.lock"), f"another run to build {name}", progress
         ):
             if not entry.is_dir():
-                shutil.rmtree(partial, ignore_errors=True)
+                for abandoned in entry.parent.glob(f"{name}.*.partial"):
+                    shutil.rmtree(abandoned, ignore_errors=True)
                 try:
                     build(partial)
                     partial.rename(entry)

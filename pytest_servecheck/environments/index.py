@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_servecheck.core.errors import SetupError
 
+_SYSTEM_FILE = Path("/etc/pip.conf")
 # pip's option, and the variables that mean the same to uv. The first is the one to set.
 _UV_VARIABLES = {
     "index-url": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
@@ -77,4 +78,4 @@ def _pip_files(env: Mapping[str, str]) -> list[Path]:
     if chosen and Path(chosen).exists():
         user = []
     site = Path(sys.prefix, "pip.conf")
-    return [*system, Path("/etc/pip.conf"), *user, site, *([Path(chosen)] if chosen else [])]
+    return [*system, _SYSTEM_FILE, *user, site, *([Path(chosen)] if chosen else [])]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
@@ -17,8 +18,10 @@ from pytest_servecheck.core.text import last_lines, redact
 from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
 from pytest_servecheck.environments.index import uv_index_settings
 from pytest_servecheck.environments.interpreters import Interpreter
+from pytest_servecheck.environments.uv_project import PROJECT_VARIABLES, stand_in_project
 
 _TIMEOUT_S = 1800
+_UV_FLAGS = ("--quiet", "--color=never", "--no-python-downloads")
 _CHECK_THE_INDEX = (
     "Check the network, and PIP_INDEX_URL or pip.conf. Offline, point PIP_FIND_LINKS at a folder "
     "of wheels and set PIP_NO_INDEX=1."
@@ -33,7 +36,12 @@ _FAULTS = (
         "Check what your package index or mirror serves under that name.",
     ),
     (
-        ("failed to fetch", "failed to download", "request failed", "network", "index lookups"),
+        ("401 unauthorized", "403 forbidden"),
+        "the package index turned the request away",
+        "Check the credentials in PIP_INDEX_URL, pip.conf or ~/.netrc.",
+    ),
+    (
+        ("failed to fetch", "failed to download", "request failed", "network was", "index lookups"),
         "no package index could be reached",
         _CHECK_THE_INDEX,
     ),
@@ -68,7 +76,8 @@ def python_environment(
 ) -> Path:
     """A cached virtual environment that holds `requirements`."""
     wanted = sorted(set(requirements))
-    digest = hashlib.sha256(repr([str(python.executable), wanted]).encode()).hexdigest()[:16]
+    identity = [str(python.executable), list(map(_with_content, wanted))]
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def build(folder: Path) -> None:
         names = ", ".join(wanted)
@@ -87,6 +96,18 @@ def python_environment(
     return cached(f"python{python.version}-{digest}", build, progress)
 
 
+def _with_content(requirement: str) -> str:
+    """A wheel that is built anew under the same name is another requirement."""
+    if not requirement.startswith("file://"):
+        return requirement
+    file = Path(unquote(urlsplit(requirement).path))
+    try:
+        return f"{requirement} {hashlib.sha256(file.read_bytes()).hexdigest()}"
+    except OSError as error:
+        cause = f"The requirement {file} cannot be read: {error.strerror}."
+        raise SetupError(cause, "Name a wheel in the 'requirements' setting.") from None
+
+
 def _install(what: str, arguments: Sequence[str], requirements: str) -> None:
     index_arguments, variables = uv_index_settings(os.environ)
     _uv(what, ["pip", "install", *index_arguments, *arguments], variables, requirements)
@@ -94,12 +115,19 @@ def _install(what: str, arguments: Sequence[str], requirements: str) -> None:
 
 def _uv(what: str, arguments: Sequence[str], variables: dict[str, str], stdin: str = "") -> None:
     env = {"UV_CACHE_DIR": str(cache_root() / "uv"), **os.environ, **variables}
-    command = [find_uv_bin(), "--quiet", "--color=never", "--no-python-downloads", *arguments]
+    env = {name: value for name, value in env.items() if name not in PROJECT_VARIABLES}
     failed = f"Installing {redact(what)} failed"
     try:
-        done = subprocess.run(
-            command, input=stdin, env=env, capture_output=True, text=True, timeout=_TIMEOUT_S
-        )
+        with stand_in_project(Path.cwd()) as project:
+            done = subprocess.run(
+                [find_uv_bin(), *_UV_FLAGS, f"--project={project}", *arguments],
+                input=stdin,
+                env=env,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_TIMEOUT_S,
+            )
     except subprocess.TimeoutExpired:
         raise SetupError(f"{failed}: it took over {_TIMEOUT_S} s.", _CHECK_THE_INDEX) from None
     if done.returncode == 0:
