@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 import pytest
@@ -43,7 +44,9 @@ class SuiteModule(pytest.Module):
 
     def collect(self) -> Iterable[pytest.Item]:
         items = []
-        for item in super().collect():
+        with _without_autouse_fixtures(self.session):
+            collected = list(super().collect())
+        for item in collected:
             assert isinstance(item, pytest.Function)
             rule = rule_of(item.function)
             assert rule
@@ -52,6 +55,21 @@ class SuiteModule(pytest.Module):
                 item.stash[CHECK] = check
                 items.append(item)
         return items
+
+
+def _draws_inputs(item: pytest.Item) -> bool:
+    return CHECK in item.stash and "search" in getattr(item, "fixturenames", ())
+
+
+@contextmanager
+def _without_autouse_fixtures(session: pytest.Session) -> Iterator[None]:
+    """The user's are for their own tests: one may need a database, block sockets or add cases.
+
+    pytest has no public way to opt out of them.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session._fixturemanager, "_getautousenames", lambda node: (), raising=False)
+        yield
 
 
 class Collection:
@@ -80,6 +98,11 @@ class Collection:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         if complaint := self._selection.complaint():
             raise pytest.UsageError(f"servecheck: {complaint}")
+        if self._run.replay is not None and not any(map(_draws_inputs, items)):
+            raise pytest.UsageError(
+                "servecheck: The selected rule draws no inputs, so it can replay none. "
+                "Use the failure's Repeat line as it is."
+            )
         yield
         # Last, so that a plugin that shuffles tests cannot make us restart servers in between.
         order = {target: index for index, target in enumerate(self._run.plan.targets)}
