@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import ServecheckError
@@ -152,7 +152,7 @@ class Judge:
     ) -> str:
         check = self._check
         repeat = [
-            *("pytest", "--servecheck", f"--servecheck-target={check.target.spec}"),
+            *("pytest", "--servecheck", f"--servecheck-target={_as_typed(check.target)}"),
             *(
                 f"--servecheck-rule={check.selector}",
                 *self._plan.repeat_options,
@@ -181,6 +181,13 @@ class Judge:
             return ""
         written = last_lines(server.launcher.log(self._pool.in_use[server]), 6)
         return f"{written}\n(all of it: {server.launcher.workspace.log_file})" if written else ""
+
+
+def _as_typed(target: Target) -> str:
+    """A path in the settings starts at their file, and one on the command line does not."""
+    if target.binary and not target.name:
+        return replace(target, what=str(target.binary)).spec
+    return target.spec
 
 
 def _is_as_measured(server: Server) -> bool:

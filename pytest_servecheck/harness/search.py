@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import hypothesis
@@ -60,11 +60,15 @@ class Search:
         def attempt(tensors: Tensors) -> None:
             self._attempt(trial, tensors)
 
+        try:
+            with _storage_in(self._scratch):
+                for tensors in examples:
+                    attempt(tensors)
+                hypothesis.seed(0)(_settings(count)(hypothesis.given(inputs)(attempt)))()
         # Hypothesis calls a failure flaky when it does not recur; it is a failure all the same.
-        with suppress(CheckFailed, Flaky, _GiveUp), _storage_in(self._scratch):
-            for tensors in examples:
-                attempt(tensors)
-            hypothesis.seed(0)(_settings(count)(hypothesis.given(inputs)(attempt)))()
+        except (CheckFailed, Flaky, _GiveUp):
+            if self._smallest is None:
+                raise
         if self._smallest:
             raise self._saved(*self._smallest)
         if self._known:

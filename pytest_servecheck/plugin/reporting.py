@@ -38,6 +38,7 @@ class Reporting:
             target.spec: TargetRecord(spec=target.spec, runs=target.runs)
             for target in run.plan.targets
         }
+        self._failed_own_tests: set[str] = set()
         self._report: Report | None = None
         self._written: list[str] = []
         if run.plan.settings.report and not self._only_lists:
@@ -65,6 +66,8 @@ class Reporting:
             # xdist writes such a report when the worker died.
             message = f"FAILED {entry.rule}: {report.longreprtext}"
             self._results[report.nodeid] = _result(entry, Outcome.FAILED, message)
+        elif report.failed:
+            self._failed_own_tests.add(report.nodeid)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -117,6 +120,9 @@ class Reporting:
                 problems.append(
                     f"These models answered no request on {spec}: {listed(sorted(silent))}."
                 )
+        if self._failed_own_tests:
+            failed = listed(sorted(self._failed_own_tests))
+            problems.append(f"Tests of your own that use a server failed: {failed}.")
         if missing := len(checks.keys() - self._results.keys()):
             problems.append(f"{missing} of {len(checks)} collected checks never reported a result.")
         return Report(
