@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,6 +23,15 @@ class Rule:
     @property
     def area(self) -> str:
         return area_of(self.id)
+
+    def rests_on(self, documents: Iterable[str]) -> bool:
+        """Whether one of its sources starts as one of these does.
+
+        An RFC beside another source only says how to refuse, so it counts when it stands alone.
+        """
+        sources = [each.strip() for each in self.source.split(";")]
+        specific = [each for each in sources if not each.startswith("RFC ")]
+        return not specific or any(each.startswith(tuple(documents)) for each in specific)
 
 
 def area_of(rule_id: str) -> str:

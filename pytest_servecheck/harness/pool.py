@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from pytest_servecheck.core.errors import ServecheckError, SetupError
 from pytest_servecheck.core.launch import StartOptions
-from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines
@@ -35,9 +37,21 @@ class Pool:
         # Who had the shared server started with options of their own, if anyone.
         self._keeper: Hashable = None
         self._unstartable: set[Target] = set()
+        # What a target's first server claimed holds for its later ones, after it has stopped too.
+        self._first: dict[Target, Server] = {}
         self.records: dict[Target, TargetRecord] = {}
         # The servers that the current check has, each with the size of its log at that time.
         self.in_use: dict[Server, int] = {}
+
+    def rule_out(self, target: Target, rule: Rule, models: Iterable[Model]) -> None:
+        """End a check that cannot apply to the target, before any server is started for it."""
+        follows = server_kind(target.server).follows
+        if follows is not None and rule.area != "model" and not rule.rests_on(follows):
+            raise Unsupported(f"The rule's source does not bind this server: {rule.source}")
+        if first := self._first.get(target):
+            first.require(*rule.needs)
+            for model in models:
+                first.require_layout(model)
 
     def shared(self, target: Target) -> Server:
         return self.kept(target, None, StartOptions())
@@ -145,6 +159,7 @@ class Pool:
                     raise
                 notices.append(f"Ran on the CPU. {refusal.cause}")
         server = server or self._boot_and_survey(target, gpu=False)
+        self._first[target] = server
         self.records[target] = TargetRecord(
             spec=target.spec,
             runs=target.runs,

@@ -73,6 +73,10 @@ class Server:
         """End the test as `unsupported` or `not-run` unless the server can run such models."""
         self._kind.require_runtime(runtime, self._identity, self.spec, self.stack)
 
+    def require_layout(self, model: Model) -> None:
+        """End the test as `unsupported` unless the model can be laid out for this server."""
+        self._kind.layout(model, gpu=self.device == "gpu")
+
     @overload
     def load(self, model: Model, timeout_s: float | None = None) -> Model: ...
 

@@ -7,6 +7,7 @@ from collections.abc import Generator
 import pytest
 
 from pytest_servecheck.core.errors import ServecheckError
+from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Outcome, Unsupported
 from pytest_servecheck.core.text import labelled, redact
 from pytest_servecheck.harness.judge import Check, Judge
@@ -25,7 +26,12 @@ class Execution:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._failure = None
         check = item.stash.get(CHECK, None)
-        if check and not check.is_allowed:
+        if check is None:
+            return
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        models = [each for each in values if isinstance(each, Model)]
+        self._pool.rule_out(check.target, check.rule, models)
+        if not check.is_allowed:
             raise NotRun(
                 "A running server gets no loads and no malformed requests, unless its settings "
                 'have allow = ["load", "malformed"].'

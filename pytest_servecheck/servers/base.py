@@ -86,6 +86,9 @@ class ServerKind(ABC):
     name: str
     # The default port of each protocol.
     ports: Mapping[str, int]
+    # How the sources that bind this server start. A zoo rule with none of them is unsupported.
+    # None leaves it to features and runtimes alone.
+    follows: tuple[str, ...] | None = None
 
     @abstractmethod
     def expand(self, target: Target) -> list[Target]:
@@ -105,7 +108,7 @@ class ServerKind(ABC):
 
     @abstractmethod
     def layout(self, model: Model, *, gpu: bool) -> Files:
-        """The model's folder in this server's repository."""
+        """The model's folder in this server's repository. Raises Unsupported if it has none."""
 
     @abstractmethod
     def require_runtime(
