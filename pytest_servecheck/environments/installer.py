@@ -17,7 +17,7 @@ from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.text import last_lines, redact
 from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
 from pytest_servecheck.environments.index import uv_index_settings
-from pytest_servecheck.environments.interpreters import Interpreter
+from pytest_servecheck.environments.interpreters import Python
 from pytest_servecheck.environments.uv_project import PROJECT_VARIABLES, stand_in_project
 
 _TIMEOUT_S = 1800
@@ -72,11 +72,14 @@ def unpack_wheel(requirement: str, sha256: str, platform: str, folder: Path) -> 
 
 
 def python_environment(
-    python: Interpreter, requirements: Sequence[str], progress: Progress
+    python: Python, requirements: Sequence[str], progress: Progress, pins: Sequence[str] = ()
 ) -> Path:
-    """A cached virtual environment that holds `requirements`."""
+    """A cached virtual environment that holds `requirements`.
+
+    `pins` are installed first, and each stays unless a requirement needs another version.
+    """
     wanted = sorted(set(requirements))
-    identity = [str(python.executable), list(map(_with_content, wanted))]
+    identity = [str(python.executable), list(map(_with_content, wanted)), *pins]
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def build(folder: Path) -> None:
@@ -91,7 +94,8 @@ def python_environment(
         ]
         _uv("a Python environment", create, {})
         arguments = ["--requirement=-", f"--python={folder / 'bin/python'}"]
-        _install(names, arguments, "\n".join(wanted))
+        for step in filter(None, (pins, wanted)):
+            _install(names, arguments, "\n".join(step))
 
     return cached(f"python{python.version}-{digest}", build, progress)
 

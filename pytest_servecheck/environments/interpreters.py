@@ -1,4 +1,4 @@
-"""Find a Python that a server can embed: the right version, with a shared libpython."""
+"""Find a Python for a server: the right version, with a shared libpython if it is embedded."""
 
 from __future__ import annotations
 
@@ -24,10 +24,27 @@ print(os.path.join(sys.base_prefix, "lib", sysconfig.get_config_var("MULTIARCH")
 
 
 @dataclass(frozen=True)
-class Interpreter:
+class Python:
     version: str
     executable: Path
+
+
+@dataclass(frozen=True)
+class Interpreter(Python):
     libpython: Path
+
+
+@cache
+def find_python(versions: tuple[str, ...], chosen: str | None = None) -> Python:
+    """As `find_interpreter`, for a server that is itself a Python program."""
+    if chosen in versions:
+        versions, chosen = (chosen,), None
+    if found := next(_fitting(versions, chosen), None):
+        return found
+    raise SetupError(
+        f"This server runs on {_either(versions)}, and {_lack(chosen)}.",
+        f"Run `uv python install {versions[0]}`. The 'python' setting names one in another place.",
+    )
 
 
 @cache
@@ -35,17 +52,28 @@ def find_interpreter(versions: tuple[str, ...], chosen: str | None = None) -> In
     """pytest's own Python if it fits, else the first of `versions` that is installed."""
     if chosen in versions:
         versions, chosen = (chosen,), None
-    for candidate in [which(chosen) or chosen] if chosen else _candidates(versions):
-        found = _describe(candidate)
-        if found and found.version in versions:
+    for found in _fitting(versions, chosen):
+        if isinstance(found, Interpreter):
             return found
-    needed = f"Python {' or '.join(sorted(versions, key=lambda text: int(text[2:])))}"
-    lack = f"{chosen} is not one" if chosen else "none is installed"
     raise SetupError(
-        f"This server embeds {needed} with a shared libpython, and {lack}.",
+        f"This server embeds {_either(versions)} with a shared libpython, and {_lack(chosen)}.",
         f"Run `uv python install {versions[0]}`, or `apt install python{versions[0]} "
         f"libpython{versions[0]}`. The 'python' setting names one in another place.",
     )
+
+
+def _fitting(versions: Sequence[str], chosen: str | None) -> Iterator[Python]:
+    for candidate in [which(chosen) or chosen] if chosen else _candidates(versions):
+        if (found := _describe(candidate)) and found.version in versions:
+            yield found
+
+
+def _either(versions: Sequence[str]) -> str:
+    return f"Python {' or '.join(sorted(versions, key=lambda text: int(text[2:])))}"
+
+
+def _lack(chosen: str | None) -> str:
+    return f"{chosen} is not one" if chosen else "none is installed"
 
 
 def _candidates(versions: Sequence[str]) -> Iterator[str]:
@@ -64,7 +92,7 @@ def _candidates(versions: Sequence[str]) -> Iterator[str]:
             yield from map(str, sorted(folder.glob(f"*/bin/{name}")))
 
 
-def _describe(program: str) -> Interpreter | None:
+def _describe(program: str) -> Python | None:
     try:
         said = subprocess.check_output(
             [program, "-I", "-c", _DESCRIBE], stderr=subprocess.DEVNULL, text=True, timeout=60
@@ -75,4 +103,4 @@ def _describe(program: str) -> Interpreter | None:
     for folder in folders:
         if (library := Path(folder, f"libpython{version}.so.1.0")).is_file():
             return Interpreter(version, Path(executable), library)
-    return None
+    return Python(version, Path(executable))
