@@ -10,7 +10,7 @@ import pytest
 from pytest_servecheck.core.compare import assert_tensors_equal, preview
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed
-from pytest_servecheck.core.rule import Risk
+from pytest_servecheck.core.rule import OIP, Risk
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport, can_carry
 from pytest_servecheck.protocols.messages import Reply, Request, Status
@@ -22,10 +22,15 @@ CLIENT_ERRORS = "RFC 9110, section 15.5"
 
 
 def rule(
-    id: str, *, source: str, needs: tuple[str, ...] = (), risk: Risk = "malformed"
+    id: str,
+    *,
+    source: str,
+    needs: tuple[str, ...] = (),
+    risk: Risk = "malformed",
+    api: str = OIP,
 ) -> pytest.MarkDecorator:
     """Make a function a check. Its docstring states the rule; see `core.rule.Rule`."""
-    return pytest.mark.servecheck_rule(id=id, source=source, needs=needs, risk=risk)
+    return pytest.mark.servecheck_rule(id=id, source=source, needs=needs, risk=risk, api=api)
 
 
 def over(*transports: Transport) -> pytest.MarkDecorator:
@@ -33,7 +38,9 @@ def over(*transports: Transport) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("client", transports, indirect=True)
 
 
-over_every_transport = over(*TRANSPORTS)
+# A case is left out for a server whose API has no such transport.
+_EVERY_TRANSPORT: tuple[Transport, ...] = (*TRANSPORTS, "http-rows")
+over_every_transport = over(*_EVERY_TRANSPORT)
 # For calls without tensors, where the encodings do not differ.
 over_both_protocols = pytest.mark.parametrize(
     "client", ["http-json", "grpc-typed"], ids=["http", "grpc"], indirect=True
@@ -41,7 +48,7 @@ over_both_protocols = pytest.mark.parametrize(
 
 
 def over_datatypes(
-    datatypes: Iterable[str], transports: Iterable[Transport] = TRANSPORTS
+    datatypes: Iterable[str], transports: Iterable[Transport] = _EVERY_TRANSPORT
 ) -> pytest.MarkDecorator:
     """Run the check with each `datatype`, and a `client` for each transport that can carry it."""
     pairs = [(each, way) for each in datatypes for way in transports if can_carry(way, each)]

@@ -59,6 +59,10 @@ class LaunchSpec:
     hosted: tuple[str, ...] = ()
     # The features that the user's arguments turn off.
     turned_off: tuple[str, ...] = ()
+    # Folders that the server itself needs in its repository before the start, by name.
+    staged: Mapping[str, Files] = field(default_factory=dict)
+    # An image's entrypoint would take the command for flags, so it has to go.
+    replaces_entrypoint: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,10 @@ AREAS = ("protocol", "loading", "tensors", "ops", "batching", "dlpack", "lifecyc
 Risk = Literal["none", "load", "malformed"]
 
 
+# The API that a check speaks, unless it names another: the Open Inference Protocol.
+OIP = "oip"
+
+
 @dataclass(frozen=True)
 class Rule:
     id: str
@@ -19,6 +23,7 @@ class Rule:
     source: str
     needs: tuple[str, ...] = ()
     risk: Risk = "malformed"
+    api: str = OIP
 
     @property
     def area(self) -> str:

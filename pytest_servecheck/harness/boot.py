@@ -18,7 +18,7 @@ from pytest_servecheck.launchers.base import Ending, Launcher
 from pytest_servecheck.launchers.process import ProcessLauncher
 from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.launchers.url import UrlLauncher
-from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.servers.base import server_kind
 
@@ -60,7 +60,7 @@ def _boot_once(target: Target, options: StartOptions, around: Surroundings, gpu:
         if target.how == "url":
             return Server(kind, launcher, LaunchSpec(()), _reach(launcher), gpu=False)
         spec = kind.launch_spec(target, launcher.site(kind.ports), options, around.progress)
-        launcher.start(spec, options.staged)
+        launcher.start(spec, {**spec.staged, **options.staged})
         endpoints = _wait_until_live(launcher, options.load_timeout_s)
         _refuse_ignored_preload(launcher.log())
         return Server(kind, launcher, spec, endpoints, gpu=gpu)
@@ -87,6 +87,10 @@ def _launcher(target: Target, around: Surroundings, gpu: bool) -> Launcher:
     return ProcessLauncher(target, workspace, gpu=gpu, worker=around.worker)
 
 
+def _probe(launcher: Launcher, endpoints: Mapping[str, Endpoint], timeout_s: float) -> Client:
+    return server_kind(launcher.target.server).client(endpoints["http"], "http-json", timeout_s)
+
+
 def _wait_until_live(launcher: Launcher, load_timeout_s: float) -> Mapping[str, Endpoint]:
     timeout_s = launcher.target.settings.start_timeout + load_timeout_s
 
@@ -95,7 +99,7 @@ def _wait_until_live(launcher: Launcher, load_timeout_s: float) -> Mapping[str, 
             raise ExitedAtStart(ending, launcher.log())
         if endpoints := launcher.endpoints():
             with (
-                closing(HttpClient(endpoints["http"], "http-json", 2)) as client,
+                closing(_probe(launcher, endpoints, 2)) as client,
                 suppress(NoReply),
             ):
                 return endpoints if client.live() else None
@@ -114,7 +118,7 @@ def _reach(launcher: Launcher) -> Mapping[str, Endpoint]:
     """A running server is asked once: there is no start to wait for."""
     endpoints, settings = launcher.endpoints(), launcher.target.settings
     assert endpoints
-    with closing(HttpClient(endpoints["http"], "http-json", settings.request_timeout)) as client:
+    with closing(_probe(launcher, endpoints, settings.request_timeout)) as client:
         try:
             status = client.server_metadata().status
         except NoReply as error:

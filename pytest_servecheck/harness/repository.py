@@ -39,6 +39,7 @@ class Repository:
         else:
             self._launcher.place(name, files)
         self._staged[name] = files
+        self._control.note_staged(name, files)
         self._loaded.discard(name)
 
     def is_loaded(self, name: str) -> bool:

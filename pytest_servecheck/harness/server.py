@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, get_args, overload
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec
@@ -14,7 +14,7 @@ from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.harness.repository import Repository
 from pytest_servecheck.launchers.base import Launcher
-from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
+from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import (
@@ -25,7 +25,7 @@ from pytest_servecheck.protocols.messages import (
     Status,
     name_of,
 )
-from pytest_servecheck.servers.base import IndexEntry, ServerKind, Statistics
+from pytest_servecheck.servers.base import IndexEntry, Premises, ServerKind, Statistics
 
 _NO_GPU = (
     "No GPU is in use, so GPU checks did not run. Use a GPU host, with --servecheck-gpu=require."
@@ -44,6 +44,8 @@ class Server:
     ) -> None:
         self.target = launcher.target
         self.endpoints = endpoints
+        # Those of its API. It may not claim them all.
+        self.transports = kind.transports
         self.device = "unknown" if self.target.how == "url" else "gpu" if gpu else "cpu"
         # Python, NumPy, frameworks, image, GPU: as far as they are known.
         self.stack: Mapping[str, str] = {}
@@ -52,8 +54,10 @@ class Server:
         self._kind = kind
         self._clients: dict[Transport, Client] = {}
         self._clients_lock = threading.Lock()
-        self._control_client = HttpClient(endpoints["http"], "http-json", self._timeout_s)
-        self._control = kind.control(self._control_client)
+        self._control_client = kind.client(endpoints["http"], "http-json", self._timeout_s)
+        assert isinstance(self._control_client, HttpClient)
+        premises = Premises(self.target, spec, launcher.place, launcher.log)
+        self._control = kind.control(self._control_client, premises)
         self._identity = self._control.identity()
         self.version = self._identity.version
         self.repository = Repository(launcher, self._control)
@@ -135,16 +139,16 @@ class Server:
         """By default binary HTTP, which carries every datatype, where the server has it."""
         if transport is None:
             transport = "http-binary" if "http-binary" in self._identity.features else "http-json"
-        if transport not in TRANSPORTS:
-            raise ValueError(f"{transport!r} is no transport. Choose from {', '.join(TRANSPORTS)}.")
+        if transport not in get_args(Transport):
+            choices = ", ".join(self.transports)
+            raise ValueError(f"{transport!r} is no transport. Choose from {choices}.")
         self.require(transport)
         protocol = transport.partition("-")[0]
         if protocol not in self.endpoints:
             raise NotRun("The server's gRPC address is not known. Give it in the 'grpc' setting.")
         with self._clients_lock:
             if transport not in self._clients:
-                make = HttpClient if protocol == "http" else GrpcClient
-                self._clients[transport] = make(
+                self._clients[transport] = self._kind.client(
                     self.endpoints[protocol], transport, self._timeout_s
                 )
             return self._clients[transport]

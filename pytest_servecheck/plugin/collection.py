@@ -16,6 +16,7 @@ from pytest_servecheck.plugin.imports import plain_imports
 from pytest_servecheck.plugin.manifest import write_manifest
 from pytest_servecheck.plugin.selection import Selection
 from pytest_servecheck.plugin.state import CHECK, Run, target_of
+from pytest_servecheck.servers.base import server_kind
 
 
 class SuiteModule(pytest.Module):
@@ -37,7 +38,11 @@ class SuiteModule(pytest.Module):
         return copy
 
     def istestfunction(self, obj: object, name: str) -> bool:
-        return rule_of(obj) is not None
+        rule = rule_of(obj)
+        if rule and server_kind(self.target.server).own_form_of(rule) is None:
+            self.selection.pass_over(rule)
+            return False
+        return rule is not None
 
     def istestclass(self, obj: object, name: str) -> bool:
         return False
@@ -48,13 +53,20 @@ class SuiteModule(pytest.Module):
             collected = list(super().collect())
         for item in collected:
             assert isinstance(item, pytest.Function)
-            rule = rule_of(item.function)
+            declared = rule_of(item.function)
+            rule = declared and server_kind(self.target.server).own_form_of(declared)
             assert rule
+            if not self._has_transport_of(item):
+                continue
             check = Check(self.target, rule, item.callspec.id if hasattr(item, "callspec") else "")
             if self.selection.keeps(check):
                 item.stash[CHECK] = check
                 items.append(item)
         return items
+
+    def _has_transport_of(self, item: pytest.Function) -> bool:
+        transport = item.callspec.params.get("client") if hasattr(item, "callspec") else None
+        return transport is None or transport in server_kind(self.target.server).transports
 
 
 def _draws_inputs(item: pytest.Item) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pytest_servecheck.core.errors import suggest
-from pytest_servecheck.core.rule import area_of
+from pytest_servecheck.core.rule import Rule, area_of
 from pytest_servecheck.harness.judge import Check
 
 
@@ -15,6 +15,10 @@ class Selection:
         self._areas = areas
         self._selectors = selectors
         self._cases_seen: defaultdict[str, set[str]] = defaultdict(set)
+        self._of_other_apis: set[str] = set()
+
+    def pass_over(self, rule: Rule) -> None:
+        self._of_other_apis.add(rule.id)
 
     def keeps(self, check: Check) -> bool:
         self._cases_seen[check.rule.id].add(check.case)
@@ -26,6 +30,8 @@ class Selection:
         """About the first part of the selection that matched nothing."""
         for selector in self._selectors:
             rule, has_case, case = selector.partition(":")
+            if rule not in self._cases_seen and rule in self._of_other_apis:
+                return f"The rule {rule} is about an API that no target has. Leave it out."
             if rule not in self._cases_seen:
                 return f"No rule is called {rule!r}. {suggest(rule, self._cases_seen)}"
             cases = self._cases_seen[rule] - {""}

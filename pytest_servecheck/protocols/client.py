@@ -25,7 +25,9 @@ from pytest_servecheck.protocols.messages import (
     Request,
 )
 
-Transport = Literal["http-json", "http-binary", "grpc-typed", "grpc-raw"]
+# "http-rows" is JSON with an entry for each row of the batch, where "http-json" has whole tensors.
+Transport = Literal["http-json", "http-rows", "http-binary", "grpc-typed", "grpc-raw"]
+# Those of the Open Inference Protocol.
 TRANSPORTS: tuple[Transport, ...] = ("http-json", "http-binary", "grpc-typed", "grpc-raw")
 
 MAX_REPLY_BYTES = 2**30

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -51,10 +52,46 @@ _CHANNEL_OPTIONS = [
 ]
 
 
-class GrpcClient(Client):
+class ChannelClient(Client):
+    """What the clients of all gRPC services share."""
+
     def __init__(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> None:
         super().__init__(endpoint, transport, timeout_s)
         self._channel = _open_channel(endpoint)
+
+    def status_of(self, error: grpc.RpcError, call: str, timeout_s: float) -> Status:
+        """The server's error status. Raises NoReply for an error of the channel's own."""
+        code = error.code().name
+        if code == "DEADLINE_EXCEEDED":
+            raise hang(call, timeout_s) from None
+        if code == "UNAVAILABLE" and not self._is_connected():
+            raise connection_lost(call, error.details()) from None
+        status = Status(f"gRPC {code}", "server-error", call, error.details() or "")
+        return replace(status, kind="client-error") if code in _CLIENT_ERRORS else status
+
+    @property
+    def metadata(self) -> list[tuple[str, str]]:
+        return [(name.lower(), value) for name, value in self.endpoint.headers.items()]
+
+    def close(self) -> None:
+        self._channel.close()
+
+    @abstractmethod
+    def _ask_anything(self) -> None:
+        """Make a call that a live server answers, if only with NOT_FOUND."""
+
+    def _is_connected(self) -> bool:
+        """Servers answer UNAVAILABLE themselves too, for a model that is not ready."""
+        try:
+            self._ask_anything()
+        except grpc.RpcError as error:
+            return error.code() is grpc.StatusCode.NOT_FOUND
+        return True
+
+
+class GrpcClient(ChannelClient):
+    def __init__(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> None:
+        super().__init__(endpoint, transport, timeout_s)
         self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
 
     def live(self) -> Health:
@@ -135,32 +172,10 @@ class GrpcClient(Client):
             return self.status_of(error, call, timeout_s), None
         return Status("gRPC OK", "ok", call), reply
 
-    def status_of(self, error: grpc.RpcError, call: str, timeout_s: float) -> Status:
-        """The server's error status. Raises NoReply for an error of the channel's own."""
-        code = error.code().name
-        if code == "DEADLINE_EXCEEDED":
-            raise hang(call, timeout_s) from None
-        if code == "UNAVAILABLE" and not self._is_connected():
-            raise connection_lost(call, error.details()) from None
-        status = Status(f"gRPC {code}", "server-error", call, error.details() or "")
-        return replace(status, kind="client-error") if code in _CLIENT_ERRORS else status
-
-    @property
-    def metadata(self) -> list[tuple[str, str]]:
-        return [(name.lower(), value) for name, value in self.endpoint.headers.items()]
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def _is_connected(self) -> bool:
-        """Servers answer UNAVAILABLE themselves too, for a model that is not ready."""
-        try:
-            self.stub.ServerLive(
-                service_pb2.ServerLiveRequest(), timeout=self.timeout_s, metadata=self.metadata
-            )
-        except grpc.RpcError:
-            return False
-        return True
+    def _ask_anything(self) -> None:
+        self.stub.ServerLive(
+            service_pb2.ServerLiveRequest(), timeout=self.timeout_s, metadata=self.metadata
+        )
 
 
 def _open_channel(endpoint: Endpoint) -> grpc.Channel:

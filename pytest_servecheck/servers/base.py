@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
+from types import MappingProxyType
 from typing import Any
 
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.rule import OIP, Rule
 from pytest_servecheck.core.target import Target
+from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
+from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import Status
 
@@ -54,8 +58,22 @@ class Statistics:
     batch_sizes: Mapping[int, int]
 
 
+@dataclass(frozen=True)
+class Premises:
+    """What a server has beside its API, for one that is managed through files."""
+
+    target: Target
+    spec: LaunchSpec
+    # Makes these files the whole content of a folder of its repository.
+    place: Callable[[str, Files], None]
+    log: Callable[[], str]
+
+
 class Control(ABC):
     """The calls that manage a live server."""
+
+    def note_staged(self, name: str, files: Files) -> None:  # noqa: B027 (most need not know)
+        """These are now the files of a model, loaded or not."""
 
     @abstractmethod
     def identity(self) -> Identity: ...
@@ -89,6 +107,22 @@ class ServerKind(ABC):
     # How the sources that bind this server start. A zoo rule with none of them is unsupported.
     # None leaves it to features and runtimes alone.
     follows: tuple[str, ...] | None = None
+    # A server with another API than the Open Inference Protocol sets both, and overrides `client`.
+    api: str = OIP
+    transports: tuple[Transport, ...] = TRANSPORTS
+    # Rules of another API that mean the same for it, each with the source that binds it to them.
+    adopts: Mapping[str, str] = MappingProxyType({})
+
+    def own_form_of(self, rule: Rule) -> Rule | None:
+        """None for a rule that is not about this server. The user's models are about every one."""
+        if rule.id in self.adopts:
+            return replace(rule, source=self.adopts[rule.id])
+        return rule if rule.api == self.api or rule.area == "model" else None
+
+    def client(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> Client:
+        """That of "http-json" is an HttpClient, and its `live` says when the server has started."""
+        make = HttpClient if transport.startswith("http") else GrpcClient
+        return make(endpoint, transport, timeout_s)
 
     @abstractmethod
     def expand(self, target: Target) -> list[Target]:
@@ -117,7 +151,7 @@ class ServerKind(ABC):
         """Raise Unsupported or NotRun unless this server can run such models."""
 
     @abstractmethod
-    def control(self, http: HttpClient) -> Control: ...
+    def control(self, http: HttpClient, premises: Premises) -> Control: ...
 
     @abstractmethod
     def survey(self, try_load: Callable[[Model], Status], log: Callable[[], str]) -> Survey:

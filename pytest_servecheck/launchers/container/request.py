@@ -19,7 +19,8 @@ _STACK_BYTES = 64 * 2**20
 def program(spec: LaunchSpec, image: Image, settings: TargetSettings) -> dict[str, Any]:
     """The image's entrypoint may set the environment up, so it stays unless it is in the way."""
     entrypoint = settings.entrypoint
-    if entrypoint is None and _starts_the_server(image.entrypoint, spec.command):
+    in_the_way = spec.replaces_entrypoint or _starts_the_server(image.entrypoint, spec.command)
+    if entrypoint is None and in_the_way:
         entrypoint = ()
     if entrypoint is None:
         return {"command": list(spec.command)}

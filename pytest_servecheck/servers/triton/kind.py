@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from pytest_servecheck.core.defect import Defect, read_defects
 from pytest_servecheck.protocols.http import HttpClient
-from pytest_servecheck.servers.base import Control, ServerKind
+from pytest_servecheck.servers.base import Control, Premises, ServerKind
 from pytest_servecheck.servers.triton import command, layout, runtimes, survey, targets
 from pytest_servecheck.servers.triton.control import TritonControl
 
@@ -31,5 +31,5 @@ class Triton(ServerKind):
     survey = staticmethod(survey.survey)
     defects = staticmethod(_defects)
 
-    def control(self, http: HttpClient) -> Control:
+    def control(self, http: HttpClient, premises: Premises) -> Control:
         return TritonControl(http)
