@@ -18,7 +18,7 @@ from pytest_servecheck.core.target import Target
 LOOPBACK = "127.0.0.1"
 MAX_LOG_BYTES = 4 * 2**20
 # A server whose log passes this size is ended, before it fills the disk.
-LOG_FLOOD_BYTES = 256 * 2**20
+LOG_FLOOD_BYTES = 64 * 2**20
 # Larger files are linked or mounted, so that weights are not copied.
 LARGEST_COPY = 2**20
 # In a server's scratch folder for as long as it may have a container.
@@ -95,6 +95,10 @@ class Launcher(ABC):
     def notices(self) -> list[str]:
         """What the user should know about how this server ran."""
         return []
+
+    def shortage(self, refusal: str) -> SetupError | None:
+        """The limit of ours that made the server refuse a load with this message, if any."""
+        return None
 
     def log_size(self) -> int:
         return self.workspace.log_file.stat().st_size

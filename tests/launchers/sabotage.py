@@ -53,13 +53,13 @@ def _request(server, at_request):
 
 # The hoard ends at 2 GiB by itself, in case the cap under test does not end it.
 _HOARD = "held = [(os.urandom(2**20) * 32, time.sleep(0.02)) for _ in range(64)]; time.sleep(600)"
-_FLOOD = "[os.write(2, b'x' * 8191 + b'\\n') for _ in range(2**16)]; time.sleep(600)"
+_FLOOD = "[os.write(2, b'x' * 8191 + b'\\n') for _ in range(2**14)]; time.sleep(600)"
 MISHAPS = {
-    "protocol.request-id:http": lambda server: _signal_in_mid_request(server, signal.SIGKILL, 60),
+    "protocol.model-ready:http": lambda server: _signal_in_mid_request(server, signal.SIGKILL, 60),
     "protocol.all-outputs:http-json": lambda server: _signal_in_mid_request(
         server, signal.SIGSTOP, 3
     ),
-    "protocol.named-outputs:http-json": lambda server: _request(server, _HOARD),
+    "protocol.tensor-metadata:http": lambda server: _request(server, _HOARD),
     "protocol.input-order:http-json": lambda server: _request(server, _FLOOD),
     "protocol.shape-includes-batch:http-json": lambda server: server.load(
         _model("never_loads", at_load="time.sleep(600)"), timeout_s=2

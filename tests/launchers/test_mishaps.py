@@ -30,10 +30,10 @@ def run(request, tmp_path_factory):
 @pytest.mark.parametrize(
     ("selector", "symptom", "says"),
     [
-        ("protocol.request-id:http", "server died", "ended by SIGKILL"),
+        ("protocol.model-ready:http", "server died", "ended by SIGKILL"),
         ("protocol.all-outputs:http-json", "hang", "3 s"),
-        ("protocol.named-outputs:http-json", "out of memory", "memory cap of 600.0MiB"),
-        ("protocol.input-order:http-json", "server died", "more than 256 MiB of log"),
+        ("protocol.tensor-metadata:http", "out of memory", "memory cap of 600.0MiB"),
+        ("protocol.input-order:http-json", "server died", "more than 64 MiB of log"),
         ("protocol.shape-includes-batch:http-json", "hang", "2 s"),
     ],
     ids=["killed", "frozen", "out-of-memory", "log-flood", "endless-load"],

@@ -125,6 +125,16 @@ class ContainerLauncher(Launcher):
             notices.append(f"The image is for {self._image.architecture}, and ran emulated.")
         return notices
 
+    def shortage(self, refusal: str) -> SetupError | None:
+        if "shared memory" not in refusal or "No space left" not in refusal:
+            return None
+        size = self.target.settings.shm_size.human_readable()
+        return SetupError(
+            f"The container's shared memory of {size} is used up.",
+            "Raise the 'shm-size' setting, and give production as much (--shm-size).",
+            refusal,
+        )
+
     def log(self, start: int = 0) -> str:
         if self._follower:
             self._follower.catch_up()
