@@ -21,8 +21,10 @@ MAX_CONFIG = 2**20
 # An `inference.ModelConfig` message, whose class is generated and has no type information.
 Config = Any
 
-_STRINGS_AND_COMMENTS = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#[^\n]*""")
+_STRINGS_AND_COMMENTS = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|#.*""")
 _NOT_ASCII = re.compile(r"[^\t-\r -~]")
+_PYTHON_NUMBER = re.compile(r"(?<![\w.])(?:\+\d+|\d+_\w+)")
+_VARIABLE = re.compile(r"\$\{?\w+\}?|\{\{ *[\w.]+ *\}\}")
 _UNKNOWN_FIELD = re.compile(r'Message type "inference\.([\w.]+)" has no field named "(\w+)"')
 _POSITION = re.compile(r"^\d+:\d+ : (?:'.*': )?")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -104,12 +106,24 @@ def _read_text(path: Path) -> str:
         reason = "is saved as UTF-16 or UTF-32, which Triton refuses"
         raise Damaged(path, reason, "Save it as UTF-8 without BOM.", 1)
     text = data.decode(errors="replace")
-    # Python's parser takes a no-break space for a space; Triton's does not.
+    if text.lstrip().startswith("{"):
+        raise Damaged(path, "is JSON, which Triton refuses", "Write it in protobuf text format.", 1)
     for number, line in enumerate(text.split("\n"), start=1):
-        if stray := _NOT_ASCII.search(_STRINGS_AND_COMMENTS.sub("", line)):
-            reason = f"has the character {stray[0]!r} (U+{ord(stray[0]):04X}), which Triton refuses"
-            raise Damaged(path, reason, "Retype it with plain quotes, spaces and signs.", number)
+        if fault := _line_fault(_STRINGS_AND_COMMENTS.sub("", line)):
+            raise Damaged(path, *fault, number)
     return text
+
+
+def _line_fault(code: str) -> tuple[str, str] | None:
+    """What Python's parser takes and Triton's does not, or words badly."""
+    if stray := _NOT_ASCII.search(code):
+        reason = f"has the character {stray[0]!r} (U+{ord(stray[0]):04X}), which Triton refuses"
+        return reason, "Retype it with plain quotes, spaces and signs."
+    if number := _PYTHON_NUMBER.search(code):
+        return f"has the number {number[0]}, which Triton refuses", "Write its digits alone."
+    if variable := _VARIABLE.search(code):
+        return f"has the unexpanded placeholder {variable[0]}", "Fill in the template."
+    return None
 
 
 def _parse_fault(path: Path, message: str, line: int | None) -> Damaged:

@@ -6,6 +6,7 @@ import ast
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_servecheck.artifacts.errors import Damaged, ReadError, Unread
@@ -15,17 +16,18 @@ MAX_SOURCE = 2**20
 MAX_MODULES = 200
 
 
-def parse_source(path: Path) -> ast.Module:
+def parse_source(path: Path, python: tuple[int, ...] = ()) -> ast.Module:
+    """By the grammar of this Python, or of an older one."""
+    major, minor = min(python or sys.version_info[:2], sys.version_info[:2])
     source = read_small(path, MAX_SOURCE)
     if source:
         require_content(path)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(source)
+            return ast.parse(source, feature_version=(major, minor))
     except (SyntaxError, ValueError) as error:
-        python = "{}.{}".format(*sys.version_info)
-        reason = f"is not valid Python {python}: {getattr(error, 'msg', error)}"
+        reason = f"is not valid Python {major}.{minor}: {getattr(error, 'msg', error)}"
         raise Damaged(path, reason, "Correct it.", getattr(error, "lineno", None)) from None
     except (RecursionError, MemoryError):
         raise Unread(path, "nests too deeply to parse") from None
@@ -40,13 +42,19 @@ def local_module(name: str, roots: Iterable[Path]) -> Path | None:
                 return path
         if is_folder(base):
             return base
-        if compiled := next(base.parent.glob(f"{base.name}.*so"), None):
-            return compiled
+        with suppress(OSError):
+            if compiled := next(base.parent.glob(f"{base.name}.*so"), None):
+                return compiled
     return None
 
 
-def parse_with_local_modules(entry: Path) -> dict[Path, ast.Module | ReadError]:
-    """The entry file, and the files of the model that it imports, directly or not."""
+def parse_with_local_modules(
+    entry: Path, python: tuple[int, ...] = (), *, only_required: bool = False
+) -> dict[Path, ast.Module | ReadError]:
+    """The entry file, and the files of the model that it imports, directly or not.
+
+    `only_required` leaves out those that are imported in a function, a `try` or an `if`.
+    """
     roots = (entry.parent, entry.parent.parent)
     parsed: dict[Path, ast.Module | ReadError] = {}
     pending = [entry]
@@ -57,11 +65,11 @@ def parse_with_local_modules(entry: Path) -> dict[Path, ast.Module | ReadError]:
             parsed[path] = Unread(path, f"is past the limit of {MAX_MODULES} modules a model")
             break
         try:
-            parsed[path] = tree = parse_source(path)
+            parsed[path] = tree = parse_source(path, python)
         except ReadError as error:
             parsed[path] = error
             continue
-        for node in ast.walk(tree):
+        for node in tree.body if only_required else ast.walk(tree):
             level = node.level if isinstance(node, ast.ImportFrom) else 0
             where = path.parents[level - 1 : level] if level else roots
             found = (local_module(name, where) for name in _imported_names(node))
@@ -111,9 +119,9 @@ def _last_name(node: ast.expr) -> str:
 
 
 def _imported_names(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if not isinstance(node, ast.ImportFrom):
+    """What a statement may import: for `from a.b import c`, that is a, a.b and a.b.c."""
+    if not isinstance(node, ast.Import | ast.ImportFrom):
         return []
-    prefix = [node.module] if node.module else []
-    return [*prefix, *(".".join([*prefix, each.name]) for each in node.names if each.name != "*")]
+    prefix = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []
+    paths = [[*prefix, *(each.name.split(".") if each.name != "*" else ())] for each in node.names]
+    return [".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)]

@@ -67,6 +67,14 @@ def served_versions(folder: Path, config: Config | None = None) -> list[Path]:
     return [folder / str(number) for number in numbers]
 
 
+def first_subfolder(folder: Path) -> Path | None:
+    """The only one in which Triton looks for a file that shows the backend, version or not."""
+    try:
+        return next(filter(is_folder, children(folder)), None)
+    except ReadError:
+        return None
+
+
 def backend_of(folder: Path, config: Config | None = None) -> str | None:
     """The backend that Triton picks ("ensemble" and "caffe2" too), or None if it finds none."""
     config = config or config_of(folder) or empty_config()
@@ -74,9 +82,9 @@ def backend_of(folder: Path, config: Config | None = None) -> str | None:
         return str(config.backend or config.platform)
     if config.platform:
         return PLATFORMS.get(config.platform, (None,))[0]
-    versions = served_versions(folder, config)
+    first = first_subfolder(folder)
     for backend, file in _DEFAULT_FILES:
-        present = any(is_present(version / file) for version in versions)
+        present = first is not None and is_present(first / file)
         if config.default_model_filename == file or (present and not config.default_model_filename):
             return backend
     return folder.name.partition(".")[2] or None

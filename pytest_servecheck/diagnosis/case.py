@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_servecheck.artifacts.repository import list_models
@@ -27,13 +27,20 @@ class Case:
     setup: Setup
     _inspected: dict[Path, list[Finding]] = field(default_factory=dict)
 
+    def on_server(self, server: str) -> Case:
+        return replace(self, setup=replace(self.setup, server=server), _inspected={})
+
+    def failed_models(self) -> set[str]:
+        return {each.model for each in self.scan.failed_loads() if each.model}
+
     def folders(self, model: str | None) -> list[Path]:
         """The model of that name, or every model if the log names none."""
         if self.models is None:
             return []
         if is_model(self.models) or is_export(self.models):
-            # A lone model may be deployed under any name.
-            return [self.models]
+            # A lone model may be deployed under any name, but it cannot be several.
+            is_another = model not in (None, self.models.name) and len(self.failed_models()) > 1
+            return [] if is_another else [self.models]
         return [each for each in list_models(self.models) if model in (None, each.name)]
 
     def in_files(self, model: str | None) -> list[Finding]:
@@ -55,12 +62,12 @@ def finding_of(sighting: Sighting, cause: str = "", fix: str = "", more: str = "
     """The symptom's own finding, or one with this cause and fix, and more evidence."""
     symptom = sighting.symptom
     anchor = next((each for each in symptom.anchors if each in sighting.line), "")
-    values = {key: shorten(value.strip(), 300) for key, value in sighting.values.items()}
+    values = {key: shorten(value.strip(" \n;"), 300) for key, value in sighting.values.items()}
     return Finding(
         symptom.rule,
-        symptom.severity,
+        "error",
         sighting.model,
         cause or redact(symptom.cause.format_map(values)).replace("  ", " "),
         f"{quoted(sighting.line, anchor)}\n{more}".strip(),
-        fix or symptom.fix.format_map(values),
+        fix or redact(symptom.fix.format_map(values)),
     )

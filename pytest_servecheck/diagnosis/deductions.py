@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -60,6 +61,18 @@ def _backend_library(sighting: Sighting, case: Case) -> Finding:
     if missing := advice.missing_backend(backend, case.release):
         return finding_of(sighting, f"{finding_of(sighting).cause} {missing[0]}", missing[1])
     return finding_of(sighting)
+
+
+def _config_text(sighting: Sighting, case: Case) -> Finding:
+    """The parser goes on after an error, so only its first for a model counts."""
+    first = next(each for each in case.scan.all("config-text") if each.model == sighting.model)
+    place, reason = (first.values["line"], first.values["column"]), first.values["reason"]
+    cause, fix = "", "Save it as UTF-8 without BOM."
+    if place == ("1", "1") and "codepoint 239" in reason:
+        cause = "A config.pbtxt starts with a byte order mark (BOM), which Triton refuses."
+    elif place == ("1", "1") and re.search(r"codepoint 25[45]", reason):
+        cause = "A config.pbtxt is saved as UTF-16 or UTF-32, which Triton refuses."
+    return finding_of(first, cause, fix if cause else "")
 
 
 def _platform(sighting: Sighting, case: Case) -> Finding:
@@ -190,6 +203,7 @@ def crash_in_re2(case: Case) -> list[Finding]:
 DEDUCTIONS: Mapping[str, Callable[[Sighting, Case], Finding]] = {
     "backend-library": _backend_library,
     "caffe2-blob": _caffe2_blob,
+    "config-text": _config_text,
     "dlpack-strides": _dlpack_strides,
     "input-rank": explain_rank,
     "paddle-file": _paddle_file,

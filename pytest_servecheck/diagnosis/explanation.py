@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -10,8 +11,9 @@ from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.diagnosis.case import Case, finding_of, quoted
 from pytest_servecheck.diagnosis.deductions import DEDUCTIONS, crash_in_re2
 from pytest_servecheck.diagnosis.inspection import existing
+from pytest_servecheck.diagnosis.lines import model_named_in
 from pytest_servecheck.diagnosis.request import Request, read_request
-from pytest_servecheck.diagnosis.scan import Sighting, model_named_in, scan_log
+from pytest_servecheck.diagnosis.scan import Sighting, scan_log
 from pytest_servecheck.diagnosis.setup import Setup
 from pytest_servecheck.servers.triton.releases import Release, find_release
 
@@ -20,6 +22,8 @@ UNKNOWN = "model.unknown-cause"
 
 # Their deductions use the files in their own way.
 _JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank")
+# Faults that a model loads with, so they are no reason for a load that failed.
+_LOADS_ANYWAY = ("model.input-order", "model.numpy-2", "model.untracked-variable")
 _NO_TARGET = Setup()
 
 
@@ -38,106 +42,103 @@ def explain(
     models = existing(models) if models else None
     body = read_request(request) if isinstance(request, Path) else request
     scan = scan_log(log)
-    case = Case(
-        scan, models, body, release or find_release(scan.value("release", "release")), setup
-    )
-    sightings = [each for group in scan.sightings.values() for each in group if each.symptom.rule]
+    release = release or find_release(scan.value("release", "release"))
+    case = Case(scan, models, body, release, setup)
     findings = crash_in_re2(case)
-    for sighting in sightings:
-        if not sighting.symptom.secondary:
-            findings += _explain_sighting(sighting, case)
-    for sighting in sightings:
-        if sighting.symptom.secondary and not _is_explained(sighting, findings):
-            findings += _explain_sighting(sighting, case)
-    findings = _merged(findings)
-    for failure in (*scan.all("load-failure"), *scan.all("poll-failure")):
-        if not _is_explained(failure, findings):
+    # The sort is stable, and what is not secondary comes first.
+    for sighting in sorted(scan.faults(), key=lambda each: each.symptom.secondary):
+        if not (sighting.symptom.secondary and _is_explained(sighting, findings, case)):
+            findings = _merged([*findings, *_explain_sighting(sighting, case)])
+    for failure in scan.failed_loads():
+        if not _is_explained(failure, findings, case):
             findings += _explain_failed_load(failure, case)
     return findings or [_unknown(scan.first_error, case)]
 
 
 def _explain_sighting(sighting: Sighting, case: Case) -> list[Finding]:
+    """What the log says, and what the files show of the same kind of fault."""
     deduce = DEDUCTIONS.get(sighting.symptom.name)
     finding = deduce(sighting, case) if deduce else finding_of(sighting)
     if sighting.symptom.name in _JOINED_ALREADY:
         return [finding]
     related = [each for each in case.in_files(finding.model) if each.rule == finding.rule]
-    # Of several faults of that kind, only those about the thing that the log names are its cause.
-    names = [sighting.values.get(key) for key in ("blob", "tensor", "module", "variable", "path")]
-    if name := next(filter(None, names), None):
-        stem = PurePosixPath(name).name if "path" in sighting.values else name
-        related = [each for each in related if stem in each.cause + each.evidence]
-    elif finding.model is None and len({each.model for each in related}) > 1:
-        related = []
-    if not related:
+    if name := _named_thing(sighting):
+        word = re.compile(rf"(?:'|/){re.escape(name)}(?:'|(?= is | has | cannot | starts ))")
+        related = [each for each in related if word.search(each.cause)]
+    else:
+        related = [each for each in related if each.severity == "error"]
+    if not related or len({each.model for each in related}) > 1:
         return [finding]
-    if sighting.symptom.name == "paddle-file":
-        return [
-            replace(
-                each,
-                cause=f"{finding.cause} {each.cause}",
-                evidence=f"{finding.evidence}\n{each.evidence}",
-                fix=f"{finding.fix} {each.fix}",
-            )
-            for each in related
-        ]
-    return [_with_log(each, finding.evidence) for each in related]
+    if name and sighting.symptom.name != "paddle-file":
+        return [_with_log(each, finding.evidence) for each in related]
+    # The files may have further faults of this kind, so the log's own cause stays.
+    causes = [finding.cause, *(f"The files show: {each.cause}" for each in related)]
+    fixes = [finding.fix] * bool(name) + [each.fix for each in related]
+    return [
+        replace(
+            finding,
+            model=finding.model or related[0].model,
+            cause=_once_each(causes),
+            evidence=_once_each(each.evidence for each in (finding, *related)),
+            fix=_once_each(fixes),
+        )
+    ]
+
+
+def _named_thing(sighting: Sighting) -> str:
+    values = sighting.values
+    if "path" in values:
+        return PurePosixPath(values["path"].replace("\\", "/")).name
+    return next(filter(None, map(values.get, ("blob", "tensor", "module", "variable"))), "")
 
 
 def _explain_failed_load(failure: Sighting, case: Case) -> list[Finding]:
-    """The log says only that a load failed. An error in the model's files is a reason."""
-    errors = [each for each in case.in_files(failure.model) if each.severity == "error"]
-    if not errors and case.models and case.setup.server is None:
-        # This is Triton's log, so what is a fault on Triton counts.
-        on_triton = replace(case, setup=replace(case.setup, server="triton"), _inspected={})
-        is_triton = "Loading servable" not in failure.line
-        errors = [
-            each
-            for each in on_triton.in_files(failure.model)
-            if is_triton and each.severity == "error"
-        ]
+    """No known message says why a load failed. An error in the model's files is a reason."""
+    # In Triton's log, what is a fault on Triton counts.
+    server = "tfserving" if "Loading servable" in failure.line else "triton"
+    on_server = case if case.setup.server else case.on_server(server)
+    is_placed = failure.model or len(case.folders(None)) == 1
+    errors = [
+        replace(each, cause=f"Likely, from the files: {each.cause}")
+        for each in (on_server.in_files(failure.model) if is_placed else ())
+        if each.severity == "error" and each.rule not in _LOADS_ANYWAY
+    ]
     if errors:
-        likely = [replace(each, cause=f"Likely, from the files: {each.cause}") for each in errors]
-        return [_with_log(each, quoted(failure.line)) for each in likely]
-    if failure.symptom.name == "poll-failure":
-        fix = (
-            "Triton refused the config or the layout, and says why only in its own log. Explain "
-            "that log, or add --models=DIR."
-        )
-        return [replace(_unknown(failure.line, case), fix=fix)]
+        return [_with_log(each, quoted(failure.line)) for each in errors]
+    finding = replace(_unknown(failure.line, case), model=failure.model)
+    if "failed to poll from" in failure.line:
+        fix = "Triton refused the config or the layout, and says why only in its own log. "
+        return [replace(finding, fix=f"{fix}Explain that log, or add --models=DIR.")]
     # The first error is nearer the cause, unless it is about something else.
     first = case.scan.first_error
-    only_fault = not any(
-        each.symptom.rule for group in case.scan.sightings.values() for each in group
-    )
-    line = (
-        first
-        if first and only_fault and model_named_in(first) in (None, failure.model)
-        else failure.line
-    )
-    finding = replace(_unknown(line, case), model=failure.model)
-    if line != failure.line:
-        return [replace(finding, evidence=f"{finding.evidence}\n{quoted(failure.line)}")]
+    is_alone = len(case.failed_models()) <= 1 and not case.scan.faults()
+    if first and is_alone and model_named_in(first) in (None, failure.model):
+        return [replace(finding, evidence=_once_each([quoted(first), finding.evidence]))]
     return [finding]
 
 
-def _is_explained(sighting: Sighting, findings: list[Finding]) -> bool:
-    """A finding that names no model may be about any."""
-    return any(
-        None in (each.model, sighting.model) or each.model == sighting.model for each in findings
-    )
+def _is_explained(sighting: Sighting, findings: list[Finding], case: Case) -> bool:
+    """A finding that names no model is about the one that failed, if just one did."""
+    if sighting.model is None:
+        return bool(findings)
+    owners = (sighting.model, None) if len(case.failed_models()) <= 1 else (sighting.model,)
+    return any(each.model in owners for each in findings)
 
 
 def _with_log(finding: Finding, evidence: str) -> Finding:
     return replace(finding, severity="error", evidence=f"{evidence}\n{finding.evidence}")
 
 
+def _once_each(texts: Iterable[str]) -> str:
+    return "\n".join(dict.fromkeys(texts))
+
+
 def _merged(findings: list[Finding]) -> list[Finding]:
     """A server repeats an error, and names the model only some of the time."""
-    named = {each.cause for each in findings if each.model}
+    named = {each.cause.partition("\n")[0] for each in findings if each.model}
     unique: dict[tuple[str | None, str], Finding] = {}
     for each in findings:
-        if each.model or each.cause not in named:
+        if each.model or each.cause.partition("\n")[0] not in named:
             unique.setdefault((each.model, each.cause), each)
     return list(unique.values())
 

@@ -9,7 +9,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from pytest_servecheck.artifacts.files import kind_of
 from pytest_servecheck.core.errors import BadInput
@@ -20,7 +20,9 @@ LONGEST_LINE = 8192
 
 _COLOUR = re.compile(r"(?:\x1b|\\u001[bB]|\\x1b|\\033)\[[0-9;?]{0,40}[A-Za-z]")
 _ESCAPE = re.compile(r"""\\+(u[0-9a-fA-F]{4}|[nt"'/])""")
+_QUOTED_MESSAGE = re.compile(r'(?<=\d)\] "(.*)"$')
 _MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "error", "details", "MESSAGE")
+_CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a]")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -29,16 +31,29 @@ _MARKS = (
 )
 
 
+class Line(NamedTuple):
+    # The message itself, out of JSON and out of quoting.
+    text: str
+    raw: str
+    # Where it lies in its block.
+    start: int
+    end: int
+
+
 def read_log(source: BinaryIO, name: str) -> Iterator[str]:
     """The text of a log in runs of whole lines, so that its size does not matter."""
     try:
         chunks = _chunks(source)
         head = next(chunks, b"")
-        if not head.strip():
+        if len(head) < BLOCK and not head.removeprefix(codecs.BOM_UTF8).strip():
             raise BadInput(f"{name} is empty.", "Triton logs to stderr: capture it with 2>&1.")
         if kind := kind_of(head):
             raise BadInput(f"{name} is {kind}, not a log.", "Give the log as text.")
-        decoder = codecs.getincrementaldecoder(_encoding(head))(errors="replace")
+        encoding = _encoding(head)
+        # A log that was cut while in use starts with NULs; a binary file has them throughout.
+        if encoding == "utf-8-sig" and len(_CONTROL.findall(head.strip(b"\0")[:1000])) > 50:
+            raise BadInput(f"{name} is a binary file, not a log.", "Give the log as text.")
+        decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
         rest = ""
         while head:
             text = rest + decoder.decode(head)
@@ -64,7 +79,7 @@ def blocks(log: str | Iterable[str]) -> Iterator[str]:
     """The log in blocks of whole lines, with no colour codes."""
     pending: list[str] = []
     size = 0
-    for text in [log] if isinstance(log, str) else log:
+    for text in io.StringIO(log) if isinstance(log, str) else log:
         pending.append(text.removesuffix("\n"))
         if (size := size + len(text) + 1) >= BLOCK // 2:
             yield _plain("\n".join(pending))
@@ -72,17 +87,18 @@ def blocks(log: str | Iterable[str]) -> Iterator[str]:
     yield _plain("\n".join(pending))
 
 
-def line_at(block: str, at: int) -> tuple[str, int]:
-    """The line around a position, unwrapped, and where it ends."""
+def line_at(block: str, at: int) -> Line:
+    """The line around a position."""
     reach = LONGEST_LINE // 2
     start = block.rfind("\n", max(at - reach, 0), at) + 1 or max(at - reach, 0)
     end = block.find("\n", at, at + reach)
     end = min(at + reach, len(block)) if end < 0 else end
-    return unwrap(block[start:end], block[at : at + 8].split("\\")[0]), end
+    raw = block[start:end]
+    return Line(_unwrap(raw, block[at : min(at + 8, end)].split("\\")[0]), raw, start, end)
 
 
-def unwrap(line: str, wanted: str = "") -> str:
-    """The message itself, out of JSON and out of quoting, as long as it still has `wanted`."""
+def _unwrap(line: str, wanted: str) -> str:
+    """Only as far as the text still has `wanted`."""
     line = line.strip().rstrip(",")
     for _ in range(3):
         try:
@@ -94,7 +110,8 @@ def unwrap(line: str, wanted: str = "") -> str:
         if not inner:
             break
         line = inner.strip()
-    return _ESCAPE.sub(_unescape, line)
+    # From 24.05 Triton puts each message in quotes.
+    return _ESCAPE.sub(_unescape, _QUOTED_MESSAGE.sub(r"] \1", line, count=1))
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -1,62 +1,22 @@
-"""One pass over a log: the known messages in it, its first error, and the release it came from."""
+"""One pass over a log: the known messages in it, and its first error."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from pytest_servecheck.core.finding import Severity
 from pytest_servecheck.core.toml import read_toml
-from pytest_servecheck.diagnosis.log import blocks, line_at
+from pytest_servecheck.diagnosis import lines
+from pytest_servecheck.diagnosis.log import Line, blocks, line_at
 
-MAX_SIGHTINGS = 50
+# Of one symptom. Sightings differ in their model or their values.
+MAX_SIGHTINGS = 500
 
 # A message that floods the log is parsed this often, and then only twice a block.
 _LINES_IN_FULL = 2000
-_MODEL = re.compile(
-    r"(?:failed to load|[Mm]odel directory|[Mm]odel|[Ee]nsemble) '([^'\n]{1,200})'"
-    r"|\| (\S+) +\| \d+ +\| UNAVAILABLE"
-    r"|\{name: (\S+) version"
-    r"|(?:[Mm]odel instance|[Ss]tub process) '([^'\n]{1,200}?)(?:_\d+){1,2}'"
-    r"|[Ss]ervable (\S+) found"
-    r"|[Ii]n ensemble ([^\s,]+),"
-)
-# Lower case. A line with one of these words is looked at more closely.
-_ERROR_WORDS = (
-    "err",
-    "fail",
-    "exception",
-    "fatal",
-    "unavailable",
-    "invalid",
-    "unable",
-    "cannot",
-    "\ne0",
-    "\ne1",
-)
-_ERROR = re.compile(
-    r"(?:^|[\s\"])[EF]\d{4} \d\d:|\d: [EF] \S|\d\d:\d\d:\d\dZ [EF] |\[[EF][\]:]"
-    r"|\b(?:ERROR|FATAL|CRITICAL|UNAVAILABLE)\b|(?:Error|Exception)\b"
-    r"|(?i:\b(?:error\b[\"']?\s*[:=\"]|fatal\b|failed\b|unable to|cannot\b|invalid\b))"
-)
-_LOW_LEVEL = re.compile(
-    r"(?:^|[\s\"])[IW]\d{4} \d\d:|\d: [IW] \S|\d\d:\d\d:\d\dZ [IW] |\[[IW][\]:]"
-    r"|\b(?:INFO|DEBUG|WARN|WARNING)\b|Warning:|(?i:\"(?:level|severity)\": ?\"(?:info|debug|warn))"
-    r"|^(?:File \"|raise |except |\| (?!.*UNAVAILABLE))"
-)
-# What a sound server prints on a machine with no GPU, and TensorFlow on any.
-_HARMLESS = re.compile(
-    r"Unable to allocate pinned system memory|CudaDriverHelper has not been initialized"
-    r"|Cannot get CUDA device count|unable to get number of CUDA devices|CUDA memory pool disabled"
-    r"|Failed to allocate CUDA memory|NVIDIA Driver was not detected"
-    r"|Unable to register cu\w+ factory|failed call to cuInit|Could not load dynamic library"
-    r"|DCGM unable to start|unable to (?:get|initialize) (?:NVML|power|energy)"
-    r"|could not select device driver$|Failed to detect NVIDIA driver|exit.on.error"
-)
 
 
 @dataclass(frozen=True)
@@ -70,9 +30,12 @@ class Symptom:
     rule: str = ""
     cause: str = ""
     fix: str = ""
-    severity: Severity = "error"
     # True for a result of other faults, shown only when nothing else is.
     secondary: bool = False
+    # True for what programs often catch and survive, so that it counts only in an error line.
+    often_handled: bool = False
+    # True where it is the line after that names the model.
+    model_follows: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +58,12 @@ class Scan:
     def value(self, name: str, key: str) -> str:
         return next((each.values[key] for each in self.all(name) if each.values[key]), "")
 
+    def faults(self) -> list[Sighting]:
+        return [each for group in self.sightings.values() for each in group if each.symptom.rule]
+
+    def failed_loads(self) -> list[Sighting]:
+        return [*self.all("load-failure"), *self.all("poll-failure")]
+
 
 @cache
 def symptoms() -> tuple[Symptom, ...]:
@@ -107,58 +76,67 @@ def symptoms() -> tuple[Symptom, ...]:
     return tuple(found)
 
 
-def model_named_in(line: str) -> str | None:
-    match = _MODEL.search(line)
-    return match[match.lastindex or 0] if match else None
-
-
 def scan_log(log: str | Iterable[str]) -> Scan:
-    scan, parsed = Scan(), Counter[str]()
+    """Most lines of a large log differ only in their digits, so those are looked at once."""
+    scan = Scan()
+    anchors = [(each, anchor, _outline(anchor)) for each in symptoms() for anchor in each.anchors]
+    allowance = {(each.name, anchor): _LINES_IN_FULL for each, anchor, _ in anchors}
     for block in blocks(log):
-        scan.first_error = scan.first_error or _first_error(block)
+        outlines = _outline(block).split(b"\n")
+        # Each kind of line, with the number of the first line of that kind.
+        kinds = dict(zip(reversed(outlines), range(len(outlines) - 1, -1, -1), strict=True))
+        scan.first_error = scan.first_error or _first_error(block, kinds)
         if end := len(block.rstrip()):
-            scan.last_line = line_at(block, end - 1)[0]
-        for symptom in symptoms():
-            for anchor in symptom.anchors:
-                allowed, end = max(_LINES_IN_FULL - parsed[anchor], 2), 0
-                while allowed and (at := block.find(anchor, end)) >= 0:
-                    line, end = line_at(block, at)
-                    _note(scan, symptom, line)
-                    allowed -= 1
-                    parsed[anchor] += 1
+            scan.last_line = line_at(block, end - 1).text
+        digest = b"\n".join(kinds)
+        for symptom, anchor, outline in anchors:
+            if outline in digest:
+                key = symptom.name, anchor
+                allowance[key] -= _note_all(scan, symptom, anchor, block, max(allowance[key], 2))
     return scan
 
 
-def _note(scan: Scan, symptom: Symptom, line: str) -> None:
-    if _HARMLESS.search(line) and symptom.rule:
+def _outline(text: str) -> bytes:
+    return text.encode("latin-1", "replace").translate(None, b"0123456789")
+
+
+def _note_all(scan: Scan, symptom: Symptom, anchor: str, block: str, limit: int) -> int:
+    """Returns the number of lines that it took."""
+    count = end = 0
+    while count < limit and (at := block.find(anchor, end)) >= 0:
+        line = line_at(block, at)
+        count, end = count + 1, line.end
+        dismissed = not lines.is_error(line) if symptom.often_handled else lines.is_harmless(line)
+        if not dismissed:
+            _note(scan, symptom, block, line)
+    return count
+
+
+def _note(scan: Scan, symptom: Symptom, block: str, line: Line) -> None:
+    pattern = symptom.pattern
+    found = (
+        [each.groupdict("") for each in pattern.finditer(line.text)] if pattern.pattern else [{}]
+    )
+    if not found:
         return
-    for match in symptom.pattern.finditer(line) if symptom.pattern.pattern else [None]:
-        values = match.groupdict("") if match else {}
-        sighting = Sighting(symptom, line, model_named_in(line), values)
-        known = scan.sightings.setdefault(symptom.name, [])
-        is_new = all((each.model, each.values) != (sighting.model, values) for each in known)
+    nearby = lines.model_below if symptom.model_follows else lines.model_above
+    model = lines.model_named_in(line.text) or nearby(block, line)
+    known = scan.sightings.setdefault(symptom.name, [])
+    for values in found:
+        is_new = all((each.model, each.values) != (model, values) for each in known)
         if is_new and len(known) < MAX_SIGHTINGS:
-            known.append(sighting)
+            known.append(Sighting(symptom, line.text, model, values))
 
 
-def _first_error(block: str) -> str:
-    # Latin-1 keeps each character at its position, which lowering Unicode text does not.
-    lowered = f"\n{block}".encode("latin-1", "replace").lower()
-    first, found = len(lowered), ""
-    for word in _ERROR_WORDS:
-        end = 0
-        while (at := lowered.find(word.encode(), end, first)) >= 0:
-            start = lowered.rfind(b"\n", max(at - 200, 0), at + 1)
-            line, end = line_at(block, min(at + 1, len(block) - 1))
-            end = max(end + 1, at + 1)
-            prefix = block[start : at + 200].partition("\n")[0] if start >= 0 else ""
-            if _is_error(line, prefix):
-                first, found = at, line
-                break
-    return found
-
-
-def _is_error(line: str, wrapping: str) -> bool:
-    if _HARMLESS.search(line) or _LOW_LEVEL.search(line[:120]) or _LOW_LEVEL.search(wrapping[:120]):
-        return False
-    return bool(_ERROR.search(line) or _ERROR.search(wrapping))
+def _first_error(block: str, kinds: Mapping[bytes, int]) -> str:
+    suspects = sorted(
+        number for kind, number in kinds.items() if lines.ERROR_HINT.search(kind.lower())
+    )
+    texts = block.split("\n") if suspects else []
+    for number in suspects:
+        # Latin-1 keeps each character at its position, which lowering Unicode text does not.
+        hint = lines.ERROR_HINT.search(texts[number].encode("latin-1", "replace").lower())
+        line = line_at(texts[number], hint.start() if hint else 0)
+        if lines.is_error(line):
+            return line.text
+    return ""

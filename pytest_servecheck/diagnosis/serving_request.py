@@ -85,6 +85,8 @@ def _against_signature(sighting: Sighting, request: Request, signature: Signatur
             sighting, f"The request has one axis too many: {how}.", _send(body), evidence
         )
     evidence = f"{_sent(sent)}\n{_declared(signature)}"
+    if batched := _as_one_sample(request, wanted):
+        return finding_of(sighting, "The request lacks its batch axis.", _send(batched), evidence)
     if sent.keys() == wanted.keys() and all(fits(sent[name], wanted[name]) for name in sent):
         cause = (
             "The request fits the signature, so the wrong rank arises inside the exported graph."
@@ -131,6 +133,17 @@ def _mend(request: Request, wanted: Mapping[str, Sequence[int]]) -> tuple[Reques
     before = {name: shape_of(value) for name, value in tensors.items()}
     change = f"{_sent(before)} Corrected, it is {', '.join(map(shape_text, after.values()))}."
     return {**request, key: body}, hows[0], change
+
+
+def _as_one_sample(request: Request, wanted: Mapping[str, Sequence[int]]) -> Request | None:
+    """The body as a batch of one, if that is what fits."""
+    tensors = columns(request)
+    if tensors.keys() != wanted.keys() or not all(
+        fits([1, *shape_of(value)], wanted[name]) for name, value in tensors.items()
+    ):
+        return None
+    others = {key: value for key, value in request.items() if key not in ("instances", "inputs")}
+    return {**others, "instances": [tensors.get("", tensors)]}
 
 
 def _merge(value: Any, axis: int) -> Any:

@@ -15,6 +15,8 @@ from pytest_servecheck.servers.triton.releases import Release
 UNREAD = "model.unread"
 
 Findings = Iterator[Finding]
+# Cause and fix.
+Faults = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,26 @@
-"""`config.pbtxt` on its own, by the rules of `model_config_utils.cc` in Triton's core."""
+"""`config.pbtxt`: whether it parses and is valid, and the backend and files that it names."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
-
 from pytest_servecheck.artifacts.config import (
     CONFIG_FILE,
-    Config,
     UnknownField,
-    datatype_name,
     read_config,
     used_names,
 )
 from pytest_servecheck.artifacts.errors import ReadError, Unread
-from pytest_servecheck.artifacts.files import children, is_present, require_content
-from pytest_servecheck.artifacts.repository import PLATFORMS, python_code, served_versions
+from pytest_servecheck.artifacts.files import children, is_present, size_of
+from pytest_servecheck.artifacts.repository import (
+    PLATFORMS,
+    first_subfolder,
+    python_code,
+    served_versions,
+)
 from pytest_servecheck.core.errors import suggest
 from pytest_servecheck.diagnosis.advice import missing_backend
+from pytest_servecheck.diagnosis.checks.config_rules import config_faults
 from pytest_servecheck.diagnosis.checks.python import defines
-from pytest_servecheck.diagnosis.subject import Findings, Subject, listed, shape_text
+from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
 from pytest_servecheck.servers.triton import facts
 
 _SYNTAX = "model.config-syntax"
@@ -29,9 +28,6 @@ _INVALID = "model.config-invalid"
 _BACKEND = "model.backend"
 # These never fill in a tensor that the config lists in part.
 _NEED_WHOLE_TENSORS = ("onnxruntime", "pytorch", "ensemble", "caffe2", "paddle")
-
-# Cause and fix.
-_Faults = Iterator[tuple[str, str]]
 
 
 def check_syntax(model: Subject) -> Findings:
@@ -58,24 +54,14 @@ def check_config(model: Subject, backend: str | None) -> Findings:
     if may_be_partial and backend == "python":
         code = python_code(model.folder, config).values()
         may_be_partial = any(defines(tree, "auto_complete_config") for tree in code)
-    faults = [*_model_faults(model), *_scheduler_faults(config)]
-    for side in ("input", "output"):
-        for tensor in getattr(config, side):
-            label = f"The {side} {tensor.name!r}"
-            faults += [
-                (f"{label} {cause}", fix)
-                for cause, fix in _tensor_faults(tensor, config, may_be_partial)
-            ]
-    for cause, fix in faults:
+    for cause, fix in config_faults(config, model.folder.name, backend, may_be_partial):
         yield model.error(_INVALID, cause, file, fix)
     for name in dict.fromkeys(used_names(config)):
         first = facts.config_names().get(name, "")
         if model.release and first > model.release.tag:
             cause = f"Triton {model.release.tag} does not know {name}, which came in {first}."
             yield model.error(_SYNTAX, cause, file, f"Remove it, or use Triton {first} or later.")
-    for side in config.output:
-        if side.label_filename:
-            yield from _check_labels(model, side.label_filename)
+    yield from _check_named_files(model)
     yield from _check_backend(model, backend)
 
 
@@ -91,12 +77,15 @@ def _check_absence(model: Subject) -> Findings:
         yield model.error("model.layout", cause, evidence, f"Write a {CONFIG_FILE}.")
 
 
-def _check_labels(model: Subject, name: str) -> Findings:
-    try:
-        if not is_present(path := model.folder / name):
-            require_content(path)
-    except ReadError as error:
-        yield model.fault(error, "model.layout")
+def _check_named_files(model: Subject) -> Findings:
+    names = [each.label_filename for each in model.config.output if each.label_filename]
+    samples = [each for warmup in model.config.model_warmup for each in warmup.inputs.values()]
+    names += [f"warmup/{each.input_data_file}" for each in samples if each.input_data_file]
+    for name in names:
+        try:
+            size_of(model.folder / name)
+        except ReadError as error:
+            yield model.fault(error, "model.layout")
 
 
 def _check_backend(model: Subject, backend: str | None) -> Findings:
@@ -115,10 +104,9 @@ def _check_backend(model: Subject, backend: str | None) -> Findings:
             yield model.error(
                 _BACKEND,
                 "Triton cannot tell the backend: no config names one, and no file name shows it.",
-                f"{model.show(versions[-1])} holds none of model.onnx, model.pt, model.py, "
-                "model.plan and model.savedmodel/.",
-                f"Give the model that name, or set backend and default_model_filename in "
-                f"{CONFIG_FILE}.",
+                f"It looks only in {model.show(first_subfolder(model.folder) or versions[0])}, the "
+                "first folder by name, for model.onnx, model.pt, model.py and the like.",
+                f"Set backend in {CONFIG_FILE}, and default_model_filename for another name.",
             )
         return
     owners = {owner for owner, _ in PLATFORMS.values()}
@@ -140,74 +128,3 @@ def _check_backend(model: Subject, backend: str | None) -> Findings:
         cause = f"No Triton image is known to have a backend named {backend!r}."
         fix = f"Make sure that the server has it. {suggest(backend, [*owners, 'python'])}"
         yield model.warning(_BACKEND, cause, evidence, fix)
-
-
-def _model_faults(model: Subject) -> _Faults:
-    config, name = model.config, model.folder.name
-    if config.name and config.name != name:
-        yield (
-            f"The config is named {config.name!r} and its folder {name!r}; they must be equal.",
-            "Remove `name`, which then follows the folder.",
-        )
-    if config.max_batch_size < 0:
-        yield "max_batch_size is negative.", "Write 0 for a model with no batch axis."
-    for group in config.instance_group:
-        if group.gpus and group.kind in (group.KIND_CPU, group.KIND_MODEL):
-            yield "An instance group that is not KIND_GPU lists gpus.", "Remove `gpus` from it."
-    inputs = {each.name for each in config.input}
-    for batch in (*config.batch_input, *config.batch_output):
-        for source in set(batch.source_input) - inputs if inputs else ():
-            yield f"source_input {source!r} is no input.", suggest(source, inputs)
-
-
-def _scheduler_faults(config: Config) -> _Faults:
-    limit, dynamic = config.max_batch_size, config.dynamic_batching
-    for size in (
-        *dynamic.preferred_batch_size,
-        *config.sequence_batching.oldest.preferred_batch_size,
-    ):
-        if not 1 <= size <= limit:
-            yield (
-                f"preferred_batch_size {size} is not within 1 to max_batch_size, which is {limit}.",
-                "Raise max_batch_size, or remove that size.",
-            )
-    if (
-        dynamic.priority_levels
-        and not 1 <= dynamic.default_priority_level <= dynamic.priority_levels
-    ):
-        yield "default_priority_level is not within 1 to priority_levels.", "Set it to one of them."
-    if dynamic.preserve_ordering and dynamic.priority_levels > 1:
-        yield "preserve_ordering allows only one priority level.", "Remove one of the two."
-    stateful = config.HasField("sequence_batching") or config.model_transaction_policy.decoupled
-    if stateful and config.response_cache.enable:
-        yield "The response cache takes no sequence or decoupled model.", "Remove response_cache."
-    if (config.platform == "ensemble") != config.HasField("ensemble_scheduling"):
-        yield 'platform: "ensemble" and ensemble_scheduling go together.', "Set both or neither."
-
-
-def _tensor_faults(tensor: Any, config: Config, may_be_partial: bool) -> _Faults:
-    dims, reshape = list(tensor.dims), list(tensor.reshape.shape)
-    if not tensor.name:
-        yield "has no name.", "Give it one."
-    if datatype_name(tensor) == "INVALID" and not may_be_partial:
-        yield "has no data_type.", "Add one, such as TYPE_FP32."
-    if not dims and not may_be_partial:
-        yield "has no dims.", "For one value a row, write dims: [1] and reshape: { shape: [] }."
-    if any(axis < 1 and axis != -1 for axis in (*dims, *reshape)):
-        yield "has an axis that is neither positive nor -1.", "Write -1 for a variable axis."
-    elif tensor.HasField("reshape") and dims:
-        if not reshape and not config.max_batch_size and not may_be_partial:
-            yield "is reshaped to a scalar, which needs max_batch_size above 0.", "Remove reshape."
-        elif _fixed_runs(dims) != _fixed_runs(reshape):
-            yield (
-                f"has dims {shape_text(dims)} and reshape {shape_text(reshape)}, of unequal size.",
-                "Make them hold the same number of values.",
-            )
-    if getattr(tensor, "format", 0) and dims and len(dims) != 3:
-        yield "has an image format, which needs three dims.", "Remove `format`."
-
-
-def _fixed_runs(shape: list[int]) -> list[int]:
-    """The number of values before, between and after the variable axes."""
-    cuts = [-1, *(at for at, axis in enumerate(shape) if axis == -1), len(shape)]
-    return [math.prod(shape[start + 1 : end]) for start, end in pairwise(cuts)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,7 @@ from pytest_servecheck.artifacts.errors import Unread
 from pytest_servecheck.artifacts.repository import config_of, list_models, served_versions
 from pytest_servecheck.artifacts.signature import fits
 from pytest_servecheck.core.errors import suggest
-from pytest_servecheck.diagnosis.subject import Findings, Subject, listed, shape_text
-
-# Cause and fix.
-_Faults = Iterator[tuple[str, str]]
+from pytest_servecheck.diagnosis.subject import Faults, Findings, Subject, listed, shape_text
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ def check_ensemble(model: Subject) -> Findings:
         yield model.error("model.ensemble", cause, file, fix)
 
 
-def _wiring_faults(config: Config) -> _Faults:
+def _wiring_faults(config: Config) -> Faults:
     steps = config.ensemble_scheduling.step
     for field, _ in config.ListFields():
         if field.name in ("backend", "instance_group", "optimization", "model_warmup"):
@@ -97,7 +93,7 @@ def _wiring_faults(config: Config) -> _Faults:
         yield f"The steps {names} wait for each other's outputs.", "Break the cycle."
 
 
-def _cycle_faults(name: str, models: dict[str, Path]) -> _Faults:
+def _cycle_faults(name: str, models: dict[str, Path]) -> Faults:
     seen, pending = set[str](), [name]
     while pending:
         folder = models.get(pending.pop())
@@ -109,7 +105,7 @@ def _cycle_faults(name: str, models: dict[str, Path]) -> _Faults:
         yield "The ensemble contains itself, directly or through another.", "Break the cycle."
 
 
-def _step_faults(config: Config, step: Any, member: Config, ends: dict[str, list[_End]]) -> _Faults:
+def _step_faults(config: Config, step: Any, member: Config, ends: dict[str, list[_End]]) -> Faults:
     name = step.model_name
     if 0 < member.max_batch_size < config.max_batch_size:
         yield (
@@ -140,7 +136,7 @@ def _step_faults(config: Config, step: Any, member: Config, ends: dict[str, list
             )
 
 
-def _tensor_faults(ends: dict[str, list[_End]]) -> _Faults:
+def _tensor_faults(ends: dict[str, list[_End]]) -> Faults:
     for name, (first, *others) in ends.items():
         for other in others:
             if first.datatype != other.datatype:

@@ -21,6 +21,7 @@ _SERVER = re.compile(r"lib(triton|python|torch|c10|tensorflow|onnxruntime|nv|cu|
 _HOST_SYMBOLS = ("TRITON", "Py", "_Py")
 _NAMESPACE = re.compile(r"_Z(?:T[VIS])?NK?(\d{1,3})")
 _BLOCK = 2**22
+_ELSEWHERE = "Make sure that the server has it at that path."
 
 
 def ops_without_library(
@@ -32,7 +33,7 @@ def ops_without_library(
     """The ops that none of these libraries can have. `homes` has the file of each known op.
 
     A library holds the name of each op that it registers. One that is only on the server may hold
-    any, and `check_declared` lists it as unread.
+    any, and is listed as unread.
     """
     missing = list(ops)
     for library in libraries if missing else ():
@@ -46,6 +47,13 @@ def ops_without_library(
     return missing
 
 
+def unread_preloads(model: Subject) -> Findings:
+    """For a model whose ops depend on them. The loader only warns of a path that is wrong."""
+    for name in model.setup.preload:
+        if not is_present(_local_path(model, name)):
+            yield model.fault(Unread(Path(name), "is not on this machine", _ELSEWHERE))
+
+
 def check_declared(model: Subject) -> Findings:
     """The libraries that the config names, and those in the model's own folder."""
     for name in (*model.config.model_operations.op_library_filename, *model.setup.preload):
@@ -53,8 +61,7 @@ def check_declared(model: Subject) -> Findings:
         if is_present(path):
             yield from model.guarded(check_library(model, path, name in model.setup.preload))
         elif name not in model.setup.preload:
-            fix = "Make sure that the server has it at that path."
-            yield model.fault(Unread(Path(name), "is not on this machine", fix))
+            yield model.fault(Unread(Path(name), "is not on this machine", _ELSEWHERE))
     for path in children(model.folder):
         if path.suffix == ".so" or path.name == "triton_python_backend_stub":
             yield from model.guarded(check_library(model, path))

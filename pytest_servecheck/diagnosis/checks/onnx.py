@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from pytest_servecheck.artifacts.files import is_folder
 from pytest_servecheck.artifacts.onnx_model import OnnxModel, read_onnx
 from pytest_servecheck.diagnosis.checks.libraries import MISSING_OP, ops_without_library
-from pytest_servecheck.diagnosis.checks.signature import UNFED_INPUT, check_signature
+from pytest_servecheck.diagnosis.checks.signature import SIGNATURE, UNFED_INPUT, check_signature
 from pytest_servecheck.diagnosis.checks.weights import WEIGHTS, check_sizes
 from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
 from pytest_servecheck.servers.triton import facts
@@ -38,6 +38,11 @@ def check_onnx(model: Subject, path: Path) -> Findings:
     yield from _check_versions(model, onnx, file)
     yield from _check_ops(model, onnx, file)
     config = model.config
+    for tensor in config.input if config.max_batch_size > 0 else ():
+        if tensor.optional:
+            cause = f"The input {tensor.name!r} is optional, which the ONNX Runtime backend takes "
+            cause += "only from a model that does not batch."
+            yield model.error(SIGNATURE, cause, file, "Remove `optional`, or max_batch_size.")
     yield from check_signature(
         model,
         path,
@@ -94,9 +99,16 @@ def _check_versions(model: Subject, onnx: OnnxModel, file: str) -> Findings:
 
 def _check_ops(model: Subject, onnx: OnnxModel, file: str) -> Findings:
     custom: dict[str, list[str]] = {}
+    standard, opset = facts.onnx_ops(), onnx.opsets.get("", 0)
     for domain, op in sorted(onnx.ops):
         if domain in _PACKAGES or (domain and not domain.startswith(_BUILT_IN_DOMAINS)):
             custom.setdefault(domain, []).append(op)
+        elif not domain and op not in standard:
+            custom.setdefault("ai.onnx", []).append(op)
+        elif not domain and 0 < opset < standard[op]:
+            cause = f"The op {op} came in opset {standard[op]}, and the model has opset {opset}."
+            fix = "Export it again with the opset that you need; changing the number is not enough."
+            yield model.error(MISSING_OP, cause, file, fix)
     declared = model.config.model_operations.op_library_filename
     for domain, ops in custom.items():
         # The TensorRT provider resolves its plugins itself.
@@ -106,7 +118,8 @@ def _check_ops(model: Subject, onnx: OnnxModel, file: str) -> Findings:
         cause += ", and no library in model_operations has it."
         if model.setup.preload:
             cause += " LD_PRELOAD does not register ops with ONNX Runtime."
-        yield model.error(
+        may_be_new = domain == "ai.onnx" and opset > max(standard.values())
+        yield (model.warning if may_be_new else model.error)(
             MISSING_OP,
             cause,
             file,

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_servecheck.artifacts.config import empty_config, parameter
-from pytest_servecheck.artifacts.errors import Damaged, ReadError, Unread
+from pytest_servecheck.artifacts.errors import ReadError, Unread
 from pytest_servecheck.artifacts.files import is_folder, is_present
 from pytest_servecheck.artifacts.packed_environment import PackedEnvironment, read_environment
 from pytest_servecheck.artifacts.pickles import read_pickle
@@ -30,6 +30,7 @@ _IMPORT = "model.missing-import"
 _ENVIRONMENT = "model.environment"
 _CLASS = "TritonPythonModel"
 _OWN_FOLDER = "$$TRITON_MODEL_DIRECTORY"
+_STUB = "triton_python_backend_stub"
 _MEGABYTE = 2**20
 _DOCKER_SHM = 64 * _MEGABYTE
 _ALWAYS_THERE = {*sys.stdlib_module_names, "triton_python_backend_utils", "c_python_backend_utils"}
@@ -39,7 +40,8 @@ _IN_THE_IMAGE = {"numpy", "pip", "pkg_resources", "setuptools", "wheel"}
 def defines(tree: ast.AST, name: str) -> bool:
     """True where the code binds this name anywhere, or imports with a star."""
     for node in ast.walk(tree):
-        bound = node.id if isinstance(node, ast.Name) else getattr(node, "asname", None)
+        assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        bound = getattr(node, "id" if assigned else "asname", None)
         if (bound or getattr(node, "name", None)) in (name, "*"):
             return True
     return False
@@ -51,16 +53,21 @@ def as_its_own_runtime(model: Subject) -> Subject:
 
 
 def check_code(model: Subject, entry: Path) -> Findings:
-    trees = {}
-    for path, parsed in parse_with_local_modules(entry).items():
+    python = version_key(facts.bundled_version("python", model.image)) if model.image else ()
+    # A model's own stub may be built for any Python.
+    python = () if is_present(model.folder / _STUB) else python
+    required, trees = parse_with_local_modules(entry, python, only_required=True), {}
+    for path, parsed in parse_with_local_modules(entry, python).items():
         if not isinstance(parsed, ReadError):
             trees[path] = parsed
-        elif isinstance(parsed, Damaged) and parsed.line and _may_have_newer_python(model):
+        elif path not in required:
+            yield replace(model.fault(parsed, _CODE), severity="warning")
+        elif parsed.line and python > sys.version_info[:2]:
             fix = "Correct it, unless the server's Python is newer and accepts it."
             yield replace(model.fault(parsed, _CODE), fix=fix, severity="warning")
         else:
             yield model.fault(parsed, _CODE)
-    if entry in trees and model.config.backend != "pytorch":
+    if entry in trees and backend_of(model.folder, model.config) != "pytorch":
         yield from _check_class(model, entry, trees[entry])
     for path, tree in trees.items():
         for name in dict.fromkeys(called_models(tree)):
@@ -75,6 +82,7 @@ def check_code(model: Subject, entry: Path) -> Findings:
     imports = {
         name: f"{model.show(path)}:{line}"
         for path, tree in trees.items()
+        if path in required
         for name, line in required_imports(tree)
         if name not in _ALWAYS_THERE and not local_module(name, (*roots, path.parent))
     }
@@ -137,12 +145,6 @@ def check_regions(subject: Subject, folders: Iterable[Path]) -> Findings:
         )
 
 
-def _may_have_newer_python(model: Subject) -> bool:
-    """A syntax error is sure unless the server is known to have a later Python than this one."""
-    python = facts.bundled_version("python", model.image) if model.image else ""
-    return version_key(python) > sys.version_info[:2]
-
-
 def _check_class(model: Subject, entry: Path, tree: ast.Module) -> Findings:
     classes = [each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == _CLASS]
     if not defines(tree, _CLASS):
@@ -197,7 +199,7 @@ def _check_environment(model: Subject, path: Path, environment: PackedEnvironmen
         cause = f"{file} has no bin/activate at its top, which Triton runs."
         yield model.error(_ENVIRONMENT, cause, file, "Pack it with conda-pack.")
     # A model's own stub is built for the environment, with whatever pybind11 its owner chose.
-    if release is None or is_present(model.folder / "triton_python_backend_stub"):
+    if release is None or is_present(model.folder / _STUB):
         return
     python = facts.bundled_version("python", release)
     if model.image and environment.python not in (None, python):

@@ -19,7 +19,11 @@ from pytest_servecheck.artifacts.saved_model import (
 )
 from pytest_servecheck.core.errors import suggest
 from pytest_servecheck.diagnosis import advice
-from pytest_servecheck.diagnosis.checks.libraries import MISSING_OP, ops_without_library
+from pytest_servecheck.diagnosis.checks.libraries import (
+    MISSING_OP,
+    ops_without_library,
+    unread_preloads,
+)
 from pytest_servecheck.diagnosis.checks.onnx import FORMAT_VERSION
 from pytest_servecheck.diagnosis.checks.signature import SIGNATURE, UNFED_INPUT, check_signature
 from pytest_servecheck.diagnosis.checks.weights import WEIGHTS, check_sizes
@@ -159,7 +163,11 @@ def _check_ops(model: Subject, ops: Collection[str], producer: str, file: str) -
         yield model.error(MISSING_OP, cause, file, fix)
     yield from _check_new_ops(model, [op for op in ops if op in core], file)
     foreign = sorted(op for op in ops if op not in core and not op.startswith("_"))
-    libraries = [*setup.preload, *model.config.model_operations.op_library_filename]
+    libraries = list(setup.preload)
+    if model.release is None or facts.has(model.release, "tensorflow-op-libraries"):
+        libraries += model.config.model_operations.op_library_filename
+    if foreign:
+        yield from unread_preloads(model)
     text = facts.tensorflow_text_ops()
     missing = ops_without_library(model, foreign, libraries, text)
     if setup.server == "tfserving":

@@ -5,8 +5,13 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from pytest_servecheck.artifacts.config import datatype_name
 from pytest_servecheck.artifacts.torchscript import TorchScript, read_torchscript
-from pytest_servecheck.diagnosis.checks.libraries import MISSING_OP, ops_without_library
+from pytest_servecheck.diagnosis.checks.libraries import (
+    MISSING_OP,
+    ops_without_library,
+    unread_preloads,
+)
 from pytest_servecheck.diagnosis.checks.signature import SIGNATURE, supplied_inputs
 from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
 from pytest_servecheck.servers.triton import facts
@@ -28,6 +33,7 @@ def check_torchscript(model: Subject, path: Path) -> Findings:
         return
     header = f"{file}: forward({', '.join(f'{name}: {kind}' for name, kind in arguments.items())})"
     names = supplied_inputs(config)
+    yield from _check_datatypes(model, file)
     if not config.input:
         if path.parent.parent == model.folder and path.parent.name.isdecimal():
             cause = "The config lists no input, and Triton cannot read them from TorchScript."
@@ -52,6 +58,13 @@ def check_torchscript(model: Subject, path: Path) -> Findings:
         )
     else:
         yield from _check_order(model, names, list(arguments), header)
+
+
+def _check_datatypes(model: Subject, file: str) -> Findings:
+    for tensor in (*model.config.input, *model.config.output):
+        if (datatype := datatype_name(tensor)) in ("UINT16", "UINT32", "UINT64"):
+            cause = f"The PyTorch backend has no TYPE_{datatype}, which {tensor.name!r} is."
+            yield model.error(SIGNATURE, cause, file, "Use a signed type, such as TYPE_INT64.")
 
 
 def _check_order(model: Subject, names: list[str], arguments: list[str], header: str) -> Findings:
@@ -101,6 +114,8 @@ def _check_ops(model: Subject, script: TorchScript, file: str) -> Findings:
         built_in = namespace in _BUILT_IN or namespace.startswith(_BUILT_IN_PREFIXES)
         if not (built_in or (namespace == "torchvision" and vision)):
             custom.setdefault(namespace, []).append(op)
+    if custom:
+        yield from unread_preloads(model)
     for namespace, ops in custom.items():
         if missing := ops_without_library(model, ops, model.setup.preload):
             # Some images link Torch-TensorRT into the backend.

@@ -58,6 +58,12 @@ def config_names() -> Mapping[str, str]:
 
 
 @cache
+def onnx_ops() -> Mapping[str, int]:
+    """Each op of the standard domain, with its first opset."""
+    return {op: int(opset) for op, opset in _by_name(_file("onnx_ops")).items()}
+
+
+@cache
 def tensorflow_ops() -> Mapping[str, str]:
     """Each op of TensorFlow itself, with its first version or "undated"."""
     return _by_name(_file("tensorflow_ops")["core"])
