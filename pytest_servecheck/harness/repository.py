@@ -88,6 +88,8 @@ class Repository:
         return states <= {"UNAVAILABLE", ""}
 
     def _check_upload(self, name: str) -> None:
+        if not self._control.takes_uploads:
+            raise NotRun("This server cannot be sent a model. Check its image with +image.")
         if "load" not in self._settings.allow:
             raise NotRun(
                 'A running server gets no model unless its settings have allow = ["load"].'

@@ -72,6 +72,9 @@ class Premises:
 class Control(ABC):
     """The calls that manage a live server."""
 
+    # Whether `load` can send a model's files, which is how a running server gets a zoo model.
+    takes_uploads = True
+
     def note_staged(self, name: str, files: Files) -> None:  # noqa: B027 (most need not know)
         """These are now the files of a model, loaded or not."""
 

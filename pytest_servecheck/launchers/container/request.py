@@ -19,6 +19,9 @@ _STACK_BYTES = 64 * 2**20
 def program(spec: LaunchSpec, image: Image, settings: TargetSettings) -> dict[str, Any]:
     """The image's entrypoint may set the environment up, so it stays unless it is in the way."""
     entrypoint = settings.entrypoint
+    if not spec.command:
+        # The server is to be started as the image itself says.
+        return {"entrypoint": list(entrypoint)} if entrypoint else {}
     in_the_way = spec.replaces_entrypoint or _starts_the_server(image.entrypoint, spec.command)
     if entrypoint is None and in_the_way:
         entrypoint = ()

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def predict(model: Any, inputs: Any) -> Any:
+    return {"y": inputs["x"] * int(model.version)}

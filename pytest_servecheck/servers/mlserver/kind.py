@@ -1,0 +1,62 @@
+"""MLServer, as the harness sees it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.protocols.http import HttpClient
+from pytest_servecheck.servers.base import Control, Premises
+from pytest_servecheck.servers.mlserver import layout, settings
+from pytest_servecheck.servers.mlserver.control import MLServerControl
+from pytest_servecheck.servers.packaged.kind import PackagedServer, Release
+
+# Seldon's images, and those from `mlserver build`, start the server on the folder that it names.
+_MODELS_VARIABLE = "MLSERVER_MODELS_DIR"
+
+
+class MLServer(PackagedServer):
+    name = "mlserver"
+    title = "MLServer"
+    folder = Path(__file__).parent
+    ports = MappingProxyType({"http": 8080, "grpc": 8081, "metrics": 8082})
+    program = "mlserver"
+    official_image = "seldonio/mlserver:{release}"
+    releases = (Release("1.6.1", ("3.10", "3.11")), Release("1.7.1", ("3.10", "3.11", "3.12")))
+    follows = (
+        "kserve/open-inference-protocol:",
+        "SeldonIO/MLServer:",
+        "https://github.com/SeldonIO/MLServer/",
+        # Its docs/examples/model-repository/README.md claims full compatibility with this.
+        "triton-inference-server/server:docs/protocol/extension_model_repository.md",
+    )
+
+    layout = staticmethod(layout.layout)
+
+    def expand(self, target: Target) -> list[Target]:
+        if target.how != "url" and target.settings.arguments:
+            raise BadInput(
+                f"{target.spec} has the setting 'arguments', and MLServer takes none.",
+                "Give MLSERVER_* variables in 'env', and another server's arguments in its target.",
+            )
+        return super().expand(target)
+
+    def launch_spec(
+        self, target: Target, site: Site, options: StartOptions, progress: Progress
+    ) -> LaunchSpec:
+        spec = self.program_spec(target, options, progress)
+        ours = settings.our_variables(site, in_container=target.in_container)
+        command = (*spec.command, "start", site.repository, *options.arguments)
+        if target.in_container and _MODELS_VARIABLE in site.env:
+            # The image's own command first activates the environment that it was built with.
+            command, ours[_MODELS_VARIABLE] = (), site.repository
+        env = settings.overriding({**spec.env}, ours, site.env)
+        added = tuple(f"{name}={value}" for name, value in ours.items())
+        return replace(spec, command=command, env=env, added_flags=added)
+
+    def control(self, http: HttpClient, premises: Premises) -> Control:
+        return MLServerControl(http)

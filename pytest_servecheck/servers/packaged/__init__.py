@@ -1,0 +1,1 @@
+"""What servers share that are Python packages and run models written in Python."""

@@ -1,0 +1,154 @@
+"""The base of such a server's kind: its releases, images, environments and known defects."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import Version
+
+from pytest_servecheck.core.defect import Defect, read_defects
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.launch import LaunchSpec, Progress, StartOptions
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import NotRun, Unsupported
+from pytest_servecheck.core.settings import expand_variables
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.environments.installer import python_environment
+from pytest_servecheck.environments.interpreters import find_python
+from pytest_servecheck.protocols.messages import Status
+from pytest_servecheck.servers.base import Identity, ServerKind, Survey
+from pytest_servecheck.servers.packaged.survey import survey
+
+_VERSION = re.compile(r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}")
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    # In order of preference.
+    pythons: tuple[str, ...]
+
+
+class PackagedServer(ServerKind):
+    title: str
+    # Holds `pins/VERSION.txt` for each release, and `defects/`.
+    folder: Path
+    # Those that can run as a local process, oldest first. The package has the server's name.
+    releases: tuple[Release, ...]
+    # With `{release}` in it.
+    official_image: str
+    # The file in a virtual environment's `bin` that starts it.
+    program: str
+
+    def expand(self, target: Target) -> list[Target]:
+        if binary := target.binary:
+            if not binary.is_file() or not os.access(binary, os.X_OK):
+                fault = "cannot be executed" if binary.is_file() else "is not a file"
+                fix = f"Name bin/{self.program} of an environment that has {self.title}."
+                raise BadInput(f"{binary} {fault}.", fix)
+        elif target.how in ("release", "local"):
+            if ".." in target.what:
+                return self._expand_range(target)
+            self.version_of(target)
+        return [target]
+
+    def version_of(self, target: Target) -> str:
+        """In full. An image may be of any release, and a process only of one that has pins."""
+        name = target.what.removeprefix("v")
+        if target.how == "release" and _VERSION.fullmatch(name):
+            return name
+        return self._release(name).version
+
+    def describe(self, target: Target) -> str:
+        if target.in_container:
+            return f"a container of {self.image(target)}"
+        if target.binary:
+            return f"a local process of {target.binary}"
+        if target.how == "local":
+            return f"{self.title} {self.version_of(target)} as a local process, from its package"
+        return f"the server running at {target.what}"
+
+    def image(self, target: Target) -> str:
+        if target.how == "image":
+            return target.what
+        name = target.settings.image or self.official_image
+        if "{release}" not in name:
+            if ":" in name.rpartition("/")[2]:
+                raise BadInput(
+                    f"The 'image' setting {name!r} has a fixed tag, so every release would run it.",
+                    "Leave the tag out, put {release} in it, or use the target "
+                    f"{self.name}+image:{name}.",
+                )
+            name += f":{self.official_image.rpartition(':')[2]}"
+        return name.replace("{release}", self.version_of(target))
+
+    def require_runtime(
+        self, runtime: str, identity: Identity, spec: LaunchSpec, stack: Mapping[str, str]
+    ) -> None:
+        if runtime not in ("python", "sklearn"):
+            raise Unsupported(f"{self.title} has no runtime of its own for {runtime} models.")
+        if runtime == "sklearn" and "python" in stack and "scikit-learn" not in stack:
+            raise NotRun("The server's Python has no scikit-learn. Use an image that has it.")
+
+    def survey(self, try_load: Callable[[Model], Status], log: Callable[[], str]) -> Survey:
+        return survey(try_load, log)
+
+    def defects(self) -> tuple[Defect, ...]:
+        return self._defects
+
+    def pins(self, version: str) -> list[str]:
+        lines = (self.folder / f"pins/{version}.txt").read_text(encoding="utf-8").splitlines()
+        return [line for line in lines if not line.startswith("#")]
+
+    def program_spec(
+        self, target: Target, options: StartOptions, progress: Progress, needed: Sequence[str] = ()
+    ) -> LaunchSpec:
+        """The program alone, with the user's variables. `needed` is installed beside it."""
+        settings = target.settings
+        env = {**expand_variables(settings.env, "env"), **options.env}
+        if preload := (*settings.preload, *options.preload):
+            env["LD_PRELOAD"] = ":".join(preload)
+        if target.in_container:
+            return LaunchSpec((self.program,), env)
+        if target.binary:
+            return LaunchSpec((str(target.binary),), env)
+        release = self._release(self.version_of(target))
+        build = f"{self.name}=={release.version}"
+        home = python_environment(
+            find_python(release.pythons, settings.python),
+            [build, *needed, *settings.requirements],
+            progress,
+            self.pins(release.version),
+        )
+        # pytest's own search path would put other packages before the pinned ones, and without
+        # bytecode each start takes several times as long.
+        own = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+        return LaunchSpec((str(home / "bin" / self.program),), {**own, **env}, build=build)
+
+    @cached_property
+    def _defects(self) -> tuple[Defect, ...]:
+        return read_defects((self.folder / "defects").glob("*.toml"))
+
+    def _release(self, name: str) -> Release:
+        for release in reversed(self.releases):
+            if name in (release.version, release.version.rpartition(".")[0]):
+                return release
+        raise BadInput(
+            f"{name!r} is no {self.title} release that has a pinned environment.",
+            f"Choose from {', '.join(each.version for each in self.releases)}. For another, use "
+            f"its image, {self.name}:X.Y.Z, or your own environment, "
+            f"{self.name}+local:./venv/bin/{self.program}.",
+        )
+
+    def _expand_range(self, target: Target) -> list[Target]:
+        start, _, end = target.what.partition("..")
+        first, last = (Version(self._release(name).version) for name in (start, end))
+        if last < first:
+            raise BadInput(f"The range {target.what} runs backwards.", f"Write {end}..{start}.")
+        inside = [each for each in self.releases if first <= Version(each.version) <= last]
+        return [replace(target, what=each.version) for each in inside]
