@@ -59,7 +59,11 @@ def datatype_of(array: Array) -> str:
 
 def as_tensor(values: npt.ArrayLike) -> Array:
     """An array in the form that replies have: native byte order, and text as UTF-8 bytes."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except UnicodeDecodeError:
+        # NumPy makes text of bytes that stand beside text.
+        array = np.asarray(values, dtype=object)
     datatype = datatype_of(array)
     if datatype != "BYTES":
         return array.astype(DTYPES[datatype], copy=False)
