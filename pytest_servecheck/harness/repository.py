@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.files import Files, walk
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.core.waiting import wait_until
@@ -23,6 +24,7 @@ class Repository:
         # A running server takes a model's files in the load request.
         self._uploads = launcher.target.how == "url"
         self._staged: dict[str, Files] = {}
+        self._stamps: dict[str, object] = {}
         self._loaded: set[str] = set()
         # The models that the current check asked for. A user's folder has no description.
         self.touched: dict[str, Model | None] = {}
@@ -32,13 +34,15 @@ class Repository:
     def stage(self, name: str, files: Files, model: Model | None = None) -> None:
         self.touched.pop(name, None)
         self.touched[name] = model
-        if self._staged.get(name) == files:
+        # A user's test may edit its folder between two loads.
+        stamps = None if model else _stamps(files)
+        if self._staged.get(name) == files and self._stamps[name] == stamps:
             return
         if self._uploads:
             self._check_upload(name)
         else:
             self._launcher.place(name, files)
-        self._staged[name] = files
+        self._staged[name], self._stamps[name] = files, stamps
         self._control.note_staged(name, files)
         self._loaded.discard(name)
 
@@ -97,3 +101,8 @@ class Repository:
         states = {entry.state for entry in self._control.index() if entry.name == name}
         if name not in self._staged and states - {"UNAVAILABLE"}:
             raise NotRun(f"The running server has a model named {name}, which is not replaced.")
+
+
+def _stamps(files: Files) -> dict[str, tuple[int, int]]:
+    found = {name: path.stat() for name, path in walk(files) if isinstance(path, Path)}
+    return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}

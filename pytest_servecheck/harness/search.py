@@ -54,7 +54,10 @@ class Search:
         """
         __tracebackhide__ = True
         if self._replay is not None:
-            trial(self._replay)
+            try:
+                trial(self._replay)
+            except CheckFailed as again:
+                raise self._saved(self._replay, again) from None
             return
 
         def attempt(tensors: Tensors) -> None:
