@@ -58,7 +58,8 @@ def selector_of(result):
 def user_environment(changes=None):
     """This process's variables, less those of the pytest that runs us. None removes one."""
     inherited = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
-    wanted = {**inherited, "COLUMNS": "200", **(changes or {})}
+    # Without bytecode each run would compile its imports anew.
+    wanted = {**inherited, "COLUMNS": "200", "PYTHONDONTWRITEBYTECODE": None, **(changes or {})}
     return {name: str(value) for name, value in wanted.items() if value is not None}
 
 
