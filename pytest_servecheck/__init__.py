@@ -10,15 +10,27 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_servecheck.core.compare import Tolerance, assert_tensor_equal
+    from pytest_servecheck.core.outcome import CheckFailed
     from pytest_servecheck.core.target import Target
     from pytest_servecheck.harness.server import Server
+    from pytest_servecheck.plugin.fixtures import StartServer
     from pytest_servecheck.protocols.messages import Reply
 
-__all__ = ["Reply", "Server", "Target", "Tolerance", "assert_tensor_equal"]
+__all__ = [
+    "CheckFailed",
+    "Reply",
+    "Server",
+    "StartServer",
+    "Target",
+    "Tolerance",
+    "assert_tensor_equal",
+]
 
 _HOMES = {
+    "CheckFailed": "core.outcome",
     "Reply": "protocols.messages",
     "Server": "harness.server",
+    "StartServer": "plugin.fixtures",
     "Target": "core.target",
     "Tolerance": "core.compare",
     "assert_tensor_equal": "core.compare",
