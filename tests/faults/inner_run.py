@@ -25,3 +25,18 @@ def run_with_faults(folder, name, number=0):
     run = run_servecheck(folder, *PLUGIN, *options, env=ENVIRONMENT, timeout_s=1200)
     assert run.report, run
     return run, json.loads((folder / "planted.json").read_text())
+
+
+def miss(fault, result, record):
+    """Why this result does not show that the fault tripped the check, if it does not."""
+    seen = f"It ended as {result['outcome']} ({result['symptom']!r}).\n{result['message']}"
+    if record["errors"]:
+        return f"The fault itself broke.\n{record['errors'][0]}"
+    if not record["reached"]:
+        return f"The check never met the fault. {seen}"
+    as_expected = (
+        (result["outcome"], result["symptom"]) == ("failed", fault.symptom)
+        and result["exercised"]
+        and fault.says in result["message"]
+    )
+    return None if as_expected else f"Expected {fault.symptom!r} {fault.says}. {seen}"

@@ -28,7 +28,7 @@ _NO_FAULT = Fault("", "")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--planted", metavar="FILE:ROUND", help="without it, the proxy only forwards")
+    parser.addoption("--planted", metavar="FILE:ROUND", help="without it, nothing is changed")
 
 
 def pytest_configure(config):
@@ -123,6 +123,8 @@ class Planter:
 
     def _answer(self, call):
         fault = self._fault
+        if not self._faults and call.kind == "infer":
+            return _recoded(call)
         if self._check_is_over.is_set() or not fault.proxy or call.kind not in fault.proxy.kinds:
             return call.forward()
         call.memory, call.check_is_over = self._memory, self._check_is_over
@@ -134,6 +136,14 @@ class Planter:
             answer = fault.proxy(call)
             answer.encoded()
             return answer
+
+
+def _recoded(call):
+    """What a fault does to an answer, short of changing it."""
+    answer = call.forward()
+    if answer.ok:
+        answer.outputs = dict(answer.outputs)
+    return answer
 
 
 def _stream(fault, call, record):

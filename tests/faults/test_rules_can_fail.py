@@ -9,7 +9,7 @@ from pytest_servecheck.harness.plan import DEFAULT_TARGET
 from pytest_servecheck.harness.suite import all_rules
 from pytest_servecheck.servers.base import server_kind
 from tests.faults.fault import fault_files, rounds
-from tests.faults.inner_run import run_with_faults
+from tests.faults.inner_run import miss, run_with_faults
 from tests.running import run_servecheck
 
 FILES = fault_files()
@@ -51,28 +51,13 @@ def test_each_planted_fault_fails_its_check(tmp_path, name, number):
     run, records = run_with_faults(tmp_path, name, number)
 
     misses = [
-        f"{fault.check}: {miss}"
+        f"{fault.check}: {why}"
         for fault in rounds(FILES[name].FAULTS)[number]
-        if (miss := _miss(fault, run.result(fault.check), records[fault.check]))
+        if (why := miss(fault, run.result(fault.check), records[fault.check]))
     ]
     if misses:
         pytest.fail("\n\n".join(misses), pytrace=False)
     assert run.exit_code == 1, run
-
-
-def _miss(fault, result, record):
-    """Why this result does not show that the fault tripped the check, if it does not."""
-    seen = f"It ended as {result['outcome']} ({result['symptom']!r}).\n{result['message']}"
-    if record["errors"]:
-        return f"The fault itself broke.\n{record['errors'][0]}"
-    if not record["reached"]:
-        return f"The check never met the fault. {seen}"
-    as_expected = (
-        (result["outcome"], result["symptom"]) == ("failed", fault.symptom)
-        and result["exercised"]
-        and fault.says in result["message"]
-    )
-    return None if as_expected else f"Expected {fault.symptom!r} {fault.says}. {seen}"
 
 
 @pytest.mark.parametrize(
@@ -101,3 +86,7 @@ def test_no_rule_is_left_out():
 def test_only_untripped_rules_are_excused():
     assert sorted(CANNOT_TRIP.keys() - (RULES - TRIPPED)) == []
     assert all(CANNOT_TRIP.values())
+
+
+def test_at_least_70_rules_of_the_zoo_are_tripped():
+    assert len({rule for rule in TRIPPED if not rule.startswith("model.")}) >= 70

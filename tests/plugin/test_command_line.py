@@ -1,0 +1,57 @@
+import pytest
+
+from tests.running import run_pytest, run_servecheck, write_files
+
+LIVE = "--servecheck-rule=protocol.server-live"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--servecheck --servecheck-target=triton:24.1", "'24.1' is no Triton release. Name one"),
+        ("--servecheck --servecheck-rule=protocol.server-life", "mean 'protocol.server-live'?"),
+        ("--servecheck --servecheck-replay=saved.json", "Name it with one --servecheck-rule."),
+        (f"--servecheck {LIVE} --servecheck-replay=saved.json", "so it can replay none"),
+        ("--servecheck-target=triton:24.10", "has no effect without --servecheck"),
+    ],
+)
+def test_bad_usage_gets_one_line(tmp_path, arguments, message):
+    write_files(tmp_path, {"saved.json": '{"schema": 1, "tensors": {}}'})
+
+    run = run_pytest(tmp_path, "-q", *arguments.split())
+
+    [line] = [line for line in run.output.splitlines() if line and "no tests ran" not in line]
+    assert run.exit_code == pytest.ExitCode.USAGE_ERROR
+    assert message in line
+
+
+def test_a_mistyped_setting_gets_one_line_and_spares_other_runs(tmp_path):
+    files = {"pyproject.toml": "[tool.servecheck]\ntargt = 1", "test_a.py": "def test_a(): pass"}
+    write_files(tmp_path, files)
+
+    run = run_pytest(tmp_path, "--servecheck")
+
+    assert run.exit_code == pytest.ExitCode.USAGE_ERROR
+    assert run.output.strip() == (
+        f"ERROR: servecheck: {tmp_path}/pyproject.toml, [tool.servecheck]: "
+        "'targt' is not a setting. Did you mean 'target'?"
+    )
+    assert run_pytest(tmp_path, "-o", "addopts=--servecheck-strict").exit_code == 0
+
+
+def test_listing_starts_nothing_and_ids_hold_no_path(tmp_path):
+    targets = "--servecheck-target=triton:24.10", "--servecheck-target=triton+local:2.51"
+    env = {"SERVECHECK_CACHE_DIR": tmp_path / "cache"}
+    only = "--servecheck-only=tensors, protocol"
+
+    run = run_servecheck(tmp_path, "--collect-only", "-q", only, LIVE, *targets, env=env)
+
+    assert (run.exit_code, run.report) == (0, None), run
+    assert run.output.splitlines()[:5] == [
+        "servecheck/triton:24.10/protocol::test_server_is_live[http]",
+        "servecheck/triton:24.10/protocol::test_server_is_live[grpc]",
+        "servecheck/triton+local:2.51/protocol::test_server_is_live[http]",
+        "servecheck/triton+local:2.51/protocol::test_server_is_live[grpc]",
+        "",
+    ]
+    assert not (tmp_path / "cache").exists()
