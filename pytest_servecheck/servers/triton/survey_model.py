@@ -11,7 +11,10 @@ from typing import Any, Optional
 
 import triton_python_backend_utils as pb_utils
 
-_PACKAGES = ("numpy", "onnxruntime", "torch", "tensorflow", "tensorflow-text", "paddlepaddle")
+_PACKAGES = (
+    *("numpy", "onnxruntime", "torch", "tensorflow", "tensorflow-text", "paddlepaddle"),
+    *("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x"),
+)
 
 
 def _version(package: str) -> Optional[str]:  # noqa: UP045 (old images run Python 3.6)
