@@ -5,29 +5,27 @@ A dense tensor is never refused.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from pytest_servecheck.conformance.dlpack_support import (
+    AWKWARD,
     BACKEND_DOCS,
     DLPACK,
     HEADER,
     ISSUES,
-    WAYS,
+    SHAPES,
     assert_imported,
     datatypes_of,
+    each,
+    over_both_ways,
     refusal_in,
+    send,
     shape_name,
 )
 from pytest_servecheck.conformance.support import assert_answers, cases, expect, rule
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.dlpack_roundtrip import DATATYPES, dlpack_roundtrip, order_for
 from pytest_servecheck.model_zoo.dlpack_roundtrip.views import View, dense
-from pytest_servecheck.protocols.messages import Request
-
-# A datatype changes how far a stride reaches, and these three are the ones added late.
-_AWKWARD = ("FP32", "BOOL", "FP16", "BF16")
-_SHAPES = [(), (1,), (5,), (2, 3), (1, 3), (3, 1), (1, 1), (2, 1, 4), (1, 3, 8, 8), (0,), (0, 3)]
 
 # What torch gives for `image[:, :, 4:4, :].contiguous()`, for `zeros(0, 3)`, and so on.
 EMPTY = {
@@ -72,19 +70,19 @@ _FOREIGN = {
 
 
 @rule("dlpack.dense-accepted", source=BACKEND_DOCS, needs=DLPACK, risk="load")
-@cases("datatype", {name: name for name in DATATYPES if name != "BF16"})
-@cases("way", {way: way for way in WAYS})
+@each("datatype", (name for name in DATATYPES if name != "BF16"))
+@over_both_ways
 def test_dense_tensor_is_accepted(server: Server, way: str, datatype: str) -> None:
-    """A dense tensor of any datatype arrives unchanged: a scalar too, and axes of size 1."""
-    for shape in _SHAPES:
+    """A dense tensor of any datatype arrives unchanged: a scalar too, and axes of size 0 or 1."""
+    for shape in SHAPES:
         assert_imported(server, dense(*shape).of(datatype), way)
 
 
 @rule("dlpack.bfloat16", source=BACKEND_DOCS, needs=DLPACK, risk="load")
-@cases("way", {way: way for way in WAYS})
+@over_both_ways
 def test_bfloat16_is_accepted(server: Server, way: str) -> None:
     """A dense bfloat16 tensor arrives unchanged. NumPy has no such type, so it has no other way."""
-    for shape in _SHAPES:
+    for shape in SHAPES:
         assert_imported(server, dense(*shape).of("BF16"), way)
 
 
@@ -118,7 +116,7 @@ def test_offset_is_honoured(server: Server, fields: dict[str, Any]) -> None:
 
 
 @rule("dlpack.strided-right-or-refused", source=BACKEND_DOCS, needs=DLPACK, risk="load")
-@cases("datatype", {name: name for name in _AWKWARD})
+@each("datatype", AWKWARD)
 @cases("view", STRIDED)
 def test_strided_tensor_is_right_or_refused(server: Server, view: View, datatype: str) -> None:
     """A tensor that is not dense arrives with the right values, or is refused with a reason."""
@@ -131,9 +129,9 @@ def test_foreign_tensor_is_refused(server: Server, fields: dict[str, Any]) -> No
     """A tensor of a type or device that the server does not have is refused, not reinterpreted."""
     model = server.load(dlpack_roundtrip(datatypes_of(server)))
     # The storage of the widest type, so that no reading of it leaves the buffer.
-    inputs = order_for(replace(dense(2, 3), datatype="FP64"), **fields)
+    inputs = order_for(dense(2, 3).of("FP64"), **fields)
 
-    reply = server.client().send(Request.of(model, inputs, outputs=list(model.expected(inputs))))
+    reply = send(server, model, inputs, list(model.expected(inputs)))
 
     observed = f"A tensor with {fields} was accepted."
     expect(refusal_in(reply), "accepted", observed, reply.status)

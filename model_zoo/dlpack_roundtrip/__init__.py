@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.tensors import DTYPES, Tensors, TensorSpec, as_tensor
+from pytest_servecheck.core.tensors import DTYPES, Array, Tensors, TensorSpec, as_tensor
 from pytest_servecheck.model_zoo.dlpack_roundtrip.capsules import CPU
 from pytest_servecheck.model_zoo.dlpack_roundtrip.views import View, dense
 
@@ -24,7 +24,11 @@ REFUSED = "DLPack refused: "
 
 _FOLDER = Path(__file__).parent
 # What every model that handles capsules has beside its model.py.
-HELPERS = {name: _FOLDER / name for name in ("capsules.py",)}
+HELPERS = {name: _FOLDER / name for name in ("capsules.py", "orders.py")}
+STORAGE = TensorSpec("storage", "UINT8", (-1,))
+ORDER = TensorSpec("order", "BYTES", (1,))
+# The outputs of a model that says what it saw: the bytes that it read, and facts in JSON.
+REPORT = (TensorSpec("content", "UINT8", (-1,)), TensorSpec("facts", "BYTES", (1,)))
 _TYPE_CODES = {"INT": 0, "UINT": 1, "FP": 2, "BF": 4, "BOOL": 6}
 
 
@@ -34,7 +38,7 @@ def dlpack_roundtrip(datatypes: tuple[str, ...] = DATATYPES) -> Model:
     return Model(
         name="dlpack_roundtrip",
         purpose="Exposes dense tensors that are refused, and strides that are misread.",
-        inputs=(TensorSpec("storage", "UINT8", (-1,)), TensorSpec("order", "BYTES", (1,))),
+        inputs=(STORAGE, ORDER),
         outputs=tuple(
             TensorSpec(tensor_name(datatype, rank), datatype, (-1,) * rank)
             for datatype in datatypes
@@ -70,11 +74,23 @@ def order_for(view: View, **changes: Any) -> Tensors:
         "byte_offset": 0,
         **changes,
     }
-    return {"storage": view.storage().view(np.uint8), "order": as_tensor([json.dumps(order)])}
+    return {"storage": view.storage().view(np.uint8), "order": as_order(order)}
+
+
+def as_order(order: dict[str, Any]) -> Array:
+    return as_tensor([json.dumps(order)])
+
+
+def order_in(inputs: Tensors) -> Any:
+    return json.loads(inputs["order"][0])
+
+
+def facts_in(outputs: Tensors) -> Any:
+    return json.loads(outputs["facts"][0])
 
 
 def view_of(inputs: Tensors) -> View:
-    order = json.loads(inputs["order"][0])
+    order = order_in(inputs)
     shape, datatype = tuple(order["shape"]), order["datatype"]
     strides = dense(*shape).strides if order["strides"] is None else tuple(order["strides"])
     offset = (order["start"] + order["byte_offset"]) // DTYPES[datatype].itemsize

@@ -83,13 +83,16 @@ class Producer:
     def __dlpack_device__(self) -> tuple[int, ...]:
         return tuple(self.managed.device)
 
+    def spoil(self) -> None:
+        ctypes.memset(self._storage, POISON, len(self._storage))
+
     def take_back(self) -> None:
         if _lent.pop(id(self), None):
             _taken_back.append(self)
 
     def _release(self, _managed: int) -> None:
         self.releases += 1
-        ctypes.memset(self._storage, POISON, len(self._storage))
+        self.spoil()
         self.take_back()
 
 

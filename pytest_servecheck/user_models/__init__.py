@@ -1,1 +1,0 @@
-"""The user's own models: which there are, what to send them, and how to judge the answers."""
