@@ -91,7 +91,7 @@ def test_the_wheel_has_every_file_under_one_name(wheel, source):
         f"{place}/{file.relative_to(PROJECT / name)}"
         for name, place in PACKAGES.items()
         for file in (PROJECT / name).rglob("*")
-        if file.is_file() and "__pycache__" not in file.parts
+        if file.is_file() and not {"__pycache__", ".gitattributes"} & set(file.parts)
     }
 
 
