@@ -24,6 +24,13 @@ def last_lines(text: str, count: int = 12) -> str:
     return "\n".join(shorten(line) for line in lines[-count:])
 
 
+def last_words(log: str) -> str:
+    """The end of a log, less the usage text under which a program buries a wrong argument."""
+    before, *usage = re.split(r"(?im)^usage: ", log, maxsplit=1)
+    errors = [line for text in usage for line in text.splitlines() if "error: " in line.lower()]
+    return last_lines("\n".join([before, *errors])) or last_lines(log)
+
+
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, "***")

@@ -11,7 +11,7 @@ from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, StartOptions
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.target import Target
-from pytest_servecheck.core.text import last_lines
+from pytest_servecheck.core.text import last_lines, last_words
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.base import Ending, Launcher
@@ -38,7 +38,7 @@ class ExitedAtStart(SetupError):
     def __init__(self, ending: Ending, log: str) -> None:
         fix = ending.fix or "Check the target's arguments and environment against its log."
         super().__init__(
-            f"The server ended before it answered. {ending.cause}", fix, last_lines(log)
+            f"The server ended before it answered. {ending.cause}", fix, last_words(log)
         )
         self.ending = ending
 

@@ -31,6 +31,7 @@ class Check:
     # The user's model that it is about. The run fails unless that answers a request, if it must.
     model: str = ""
     must_answer: bool = False
+    answered: list[str] = field(default_factory=list)
     # What a pass has to say: what was measured or left out, and what the user should look at.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

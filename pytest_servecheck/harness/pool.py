@@ -16,7 +16,7 @@ from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.boot import Surroundings, boot
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.launchers.base import GpuRefused
+from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES, GpuRefused
 from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.report.records import TargetRecord
 from pytest_servecheck.servers.base import server_kind
@@ -208,6 +208,9 @@ def _survey(server: Server) -> None:
 
 def _is_sound(server: Server, failure: BaseException | None) -> bool:
     if server.repository.had_refusal or isinstance(failure, NoReply | ServerDied):
+        return False
+    # So that the limit on a log falls on the check that floods it, and not on a later one.
+    if server.launcher.log_size() > LOG_FLOOD_BYTES / 2:
         return False
     if failure is None:
         return True

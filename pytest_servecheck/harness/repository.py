@@ -56,6 +56,9 @@ class Repository:
             self._loaded.add(name)
         else:
             self.had_refusal = True
+            # Such a refusal says nothing about the model, and must not pass for the server's.
+            if shortage := self._launcher.shortage(status.message):
+                raise shortage
         return status
 
     def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from pytest_servecheck.core.target import Target
 
 LOOPBACK = "127.0.0.1"
 MAX_LOG_BYTES = 4 * 2**20
+# A server whose log passes this size is ended, before it fills the disk.
+LOG_FLOOD_BYTES = 64 * 2**20
 # Larger files are linked or mounted, so that weights are not copied.
 LARGEST_COPY = 2**20
 # In a server's scratch folder for as long as it may have a container.
@@ -45,6 +49,12 @@ class Ending:
     out_of_memory: bool = False
     # Another program took a port between our choosing it and the server binding it.
     port_taken: bool = False
+
+
+FLOOD_ENDING = Ending(
+    f"The server was ended for writing more than {LOG_FLOOD_BYTES // 2**20} MiB of log.",
+    "Find what writes so much in the log's last lines, or lower the server's log level.",
+)
 
 
 class Launcher(ABC):
@@ -86,6 +96,10 @@ class Launcher(ABC):
         """What the user should know about how this server ran."""
         return []
 
+    def shortage(self, refusal: str) -> SetupError | None:
+        """The limit of ours that made the server refuse a load with this message, if any."""
+        return None
+
     def log_size(self) -> int:
         return self.workspace.log_file.stat().st_size
 
@@ -94,6 +108,17 @@ class Launcher(ABC):
         with self.workspace.log_file.open("rb") as file:
             file.seek(max(start, self.log_size() - MAX_LOG_BYTES))
             return file.read(MAX_LOG_BYTES).decode(errors="replace")
+
+    def _trim_log(self) -> None:
+        """Of a stopped server's long log, keep the start and the end."""
+        with suppress(OSError), self.workspace.log_file.open("r+b") as file:
+            left_out = self.log_size() - 2 * MAX_LOG_BYTES
+            if left_out > MAX_LOG_BYTES:
+                file.seek(-MAX_LOG_BYTES, os.SEEK_END)
+                end = file.read()
+                file.seek(MAX_LOG_BYTES)
+                file.write(f"\n[servecheck left out {left_out} bytes here]\n".encode() + end)
+                file.truncate()
 
     def _memory_ending(self) -> Ending:
         cap = self.target.settings.memory.human_readable()

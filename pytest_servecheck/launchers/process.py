@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import json
 import os
 import shutil
@@ -15,11 +16,14 @@ from pathlib import Path
 
 import psutil
 
+from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files, walk
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Site
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.launchers.base import (
+    FLOOD_ENDING,
     LARGEST_COPY,
+    LOG_FLOOD_BYTES,
     LOOPBACK,
     Ending,
     GpuRefused,
@@ -76,6 +80,7 @@ class ProcessLauncher(Launcher):
             "name": self.workspace.name,
             "scratch": str(self.workspace.scratch),
             "memory": int(self.target.settings.memory),
+            "log_bytes": LOG_FLOOD_BYTES,
             "owner": os.getpid(),
         }
         with self.workspace.log_file.open("ab") as log:
@@ -94,7 +99,15 @@ class ProcessLauncher(Launcher):
 
     def endpoints(self) -> Mapping[str, Endpoint] | None:
         assert self._watchdog
-        if not _listening_ports(self._watchdog.pid).issuperset(self._ports.values()):
+        listening = _listening_addresses(self._watchdog.pid)
+        for host, port in listening:
+            if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback:
+                raise SetupError(
+                    f"The server listens on {host}, port {port}, which other machines may reach. "
+                    "Whoever reaches a server can run code in it.",
+                    "Remove the argument that opens that port, or run the server in a container.",
+                )
+        if not {port for _, port in listening}.issuperset(self._ports.values()):
             return None
         return {protocol: Endpoint(LOOPBACK, port) for protocol, port in self._ports.items()}
 
@@ -122,6 +135,7 @@ class ProcessLauncher(Launcher):
         if self._ending is None and self._watchdog:
             self._ending = self._collect(self._watchdog)
         shutil.rmtree(self.workspace.scratch, ignore_errors=True)
+        self._trim_log()
 
     def _collect(self, watchdog: subprocess.Popen[bytes]) -> Ending:
         try:
@@ -135,6 +149,8 @@ class ProcessLauncher(Launcher):
         report = json.loads(said)
         if "out_of_memory" in report:
             return self._memory_ending()
+        if "flooded" in report:
+            return FLOOD_ENDING
         if "error" in report:
             return Ending(f"The server's program cannot be run: {report['error']}.")
         if "code" in report:
@@ -157,11 +173,12 @@ def _copy_or_link(source: Path, path: Path) -> None:
         shutil.copy(source, path)
 
 
-def _listening_ports(watchdog_pid: int) -> set[int]:
-    ports = set()
+def _listening_addresses(watchdog_pid: int) -> set[tuple[str, int]]:
+    addresses = set()
     with suppress(psutil.Error):
         for process in psutil.Process(watchdog_pid).children(recursive=True):
             with suppress(psutil.Error):
                 sockets = process.net_connections("tcp")
-                ports |= {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
-    return ports
+                listeners = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+                addresses |= {(each.ip, each.port) for each in listeners if each}
+    return addresses

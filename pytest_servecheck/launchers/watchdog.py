@@ -1,4 +1,4 @@
-"""The parent of a local server: caps its memory, and removes it when pytest is gone.
+"""The parent of a local server: caps its memory and log, and removes it when pytest is gone.
 
 It runs in a session of its own, so Ctrl-C or SIGKILL of pytest's group does not reach it. It reads
 one JSON job from stdin, and writes one JSON line when the server ends. EOF means stop.
@@ -84,6 +84,8 @@ def _supervise(server: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str
             family = psutil.Process().children(recursive=True)
         if _memory_held(family, job["name"]) > job["memory"]:
             return {"out_of_memory": True}
+        if os.fstat(sys.stderr.fileno()).st_size > job["log_bytes"]:
+            return {"flooded": True}
         tick += 1
     return {"code": server.returncode}
 

@@ -18,6 +18,7 @@ from pytest_servecheck.launchers.run_folder import RunFolder, reap_dead_runs
 from pytest_servecheck.plugin.collection import Collection
 from pytest_servecheck.plugin.execution import Execution
 from pytest_servecheck.plugin.fixtures import POOL
+from pytest_servecheck.plugin.models import Models
 from pytest_servecheck.plugin.options import given_options
 from pytest_servecheck.plugin.reporting import Reporting
 from pytest_servecheck.plugin.scheduling import RUN_FOLDER_INPUT, Scheduling
@@ -27,16 +28,20 @@ from pytest_servecheck.plugin.state import RUN, Run
 def activate(config: pytest.Config) -> None:
     try:
         run = config.stash[RUN] = _begin_run(config)
+        pool = config.stash[POOL] = Pool(run.plan.settings, _surroundings(run, config))
+        config.add_cleanup(pool.close)
+        models = Models(run, pool, config)
         is_controller = not hasattr(config, "workerinput")
         parts: list[object] = [Reporting(run, config), Scheduling(run)] if is_controller else []
     except ServecheckError as error:
         raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
-    worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-    around = Surroundings(run.folder, worker, lambda text: _show_progress(config, text))
-    pool = config.stash[POOL] = Pool(run.plan.settings, around)
-    config.add_cleanup(pool.close)
-    for part in (Collection(run), Execution(run, pool), *parts):
+    for part in (Collection(run), Execution(run, pool), models, *parts):
         config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
+
+
+def _surroundings(run: Run, config: pytest.Config) -> Surroundings:
+    worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
+    return Surroundings(run.folder, worker, lambda text: _show_progress(config, text))
 
 
 def _begin_run(config: pytest.Config) -> Run:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import pytest
 
@@ -17,6 +18,7 @@ from pytest_servecheck.plugin.manifest import write_manifest
 from pytest_servecheck.plugin.selection import Selection
 from pytest_servecheck.plugin.state import CHECK, Run, target_of
 from pytest_servecheck.servers.base import server_kind
+from pytest_servecheck.user_models.catalog import UserModel, has_models
 
 
 class SuiteModule(pytest.Module):
@@ -59,6 +61,8 @@ class SuiteModule(pytest.Module):
             if not self._has_transport_of(item):
                 continue
             check = Check(self.target, rule, item.callspec.id if hasattr(item, "callspec") else "")
+            if rule.area == "model" and not _describe_model(item, check):
+                continue
             if self.selection.keeps(check):
                 item.stash[CHECK] = check
                 items.append(item)
@@ -82,6 +86,17 @@ def _without_autouse_fixtures(session: pytest.Session) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(session._fixturemanager, "_getautousenames", lambda node: (), raising=False)
         yield
+
+
+def _describe_model(item: pytest.Function, check: Check) -> bool:
+    """False for what pytest makes of an empty list of models."""
+    given: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
+    if isinstance(model := given.get("model"), UserModel):
+        # pytest's own id would escape a name with accents.
+        check.model, check.case = model.name, model.label(given.get("version", ""))
+        is_due = check.is_allowed and not model.settings.waiver(check.rule.id)
+        check.must_answer = is_due and "version" in given
+    return not given or bool(check.model)
 
 
 class Collection:
@@ -129,7 +144,12 @@ class Collection:
             modules = list(check_modules())
         for target in self._run.plan.targets:
             for name, checks in modules:
-                nodeid = f"servecheck/{target.spec.replace('::', ':')}/{name}"
+                is_users = name.partition("_")[0] == "model"
+                if is_users and not has_models(target):
+                    continue
+                # Those run model by model, and pytest starts a line for each change of file.
+                file = "model" if is_users else name
+                nodeid = f"servecheck/{target.spec.replace('::', ':')}/{file}"
                 path = session.config.rootpath / nodeid
                 module = SuiteModule.from_parent(session, path=path, nodeid=nodeid)
                 module.checks, module.target, module.selection = checks, target, self._selection

@@ -79,6 +79,7 @@ class Execution:
             result = self._judge(check, error, call)
             _show(result, item, report)
             notes = {"result": result.model_dump(mode="json"), "exercised": result.exercised}
+            notes["answered"] = check.answered
         else:
             self._tidy_users_report(error, item, report)
             notes = {

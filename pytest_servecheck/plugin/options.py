@@ -12,10 +12,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "SPEC",
         "help": "A server to check, such as triton:24.10, a range or a named target. Repeatable.",
     },
+    "models": {
+        "metavar": "DIR",
+        "help": "Check your own models: a repository in the server's layout. It is only read.",
+    },
     "only": {
         "action": "append",
         "metavar": "AREA,...",
-        "help": "Only these areas: protocol, loading, tensors, ops, batching, dlpack, lifecycle.",
+        "help": "Only these: protocol, loading, tensors, ops, batching, dlpack, lifecycle, model.",
     },
     "rule": {
         "action": "append",

@@ -11,6 +11,7 @@ from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.launchers.run_folder import RunFolder
+from pytest_servecheck.user_models.bench import Bench
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Run:
 
 
 RUN = pytest.StashKey[Run]()
+# The user's models on the current target.
+BENCH = pytest.StashKey[Bench]()
 # On each of the suite's items.
 CHECK = pytest.StashKey[Check]()
 

@@ -7,14 +7,15 @@ from collections.abc import Callable
 import pytest
 
 from pytest_servecheck.core.launch import StartOptions
-from pytest_servecheck.harness.judge import Judge
+from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.plugin.fixtures import POOL
-from pytest_servecheck.plugin.state import CHECK, RUN
+from pytest_servecheck.plugin.state import BENCH, CHECK, RUN
 from pytest_servecheck.protocols.client import Client
+from pytest_servecheck.user_models.bench import Bench
 
-__all__ = ["client", "own_server", "search", "server", "start_server"]
+__all__ = ["bench", "check", "client", "own_server", "search", "server", "start_server"]
 
 
 @pytest.fixture
@@ -49,6 +50,18 @@ def own_server(start_server: Callable[[StartOptions], Server]) -> Server:
 def client(request: pytest.FixtureRequest, server: Server) -> Client:
     """A client of the shared server, for the transport that the check is parametrized with."""
     return server.client(request.param)
+
+
+@pytest.fixture
+def check(request: pytest.FixtureRequest) -> Check:
+    """The running check, for its notes and warnings."""
+    running: Check = request.node.stash[CHECK]
+    return running
+
+
+@pytest.fixture
+def bench(request: pytest.FixtureRequest) -> Bench:
+    return request.config.stash[BENCH]
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES
 from pytest_servecheck.launchers.container.daemon import Daemon
 
 _LONGEST_LAG_S = 5
@@ -21,6 +22,7 @@ class Follower:
         self._log_file = log_file
         # The kernel may kill just a worker, and leave the container running.
         self.saw_out_of_memory = False
+        self.saw_flood = False
         self._logs = _in_background(self._copy_log)
         self._events = _in_background(self._read_events)
 
@@ -49,6 +51,10 @@ class Follower:
         with self._log_file.open("ab", buffering=0) as file:
             for chunk in self._api.logs(self._container, stream=True, follow=True):
                 file.write(chunk)
+                if file.tell() > LOG_FLOOD_BYTES:
+                    self.saw_flood = True
+                    self._api.kill(self._container)
+                    return
 
     def _read_events(self) -> None:
         # From the earliest time, since the container started before this did.

@@ -15,7 +15,13 @@ from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site
 from pytest_servecheck.core.settings import Mount
 from pytest_servecheck.core.target import Target
-from pytest_servecheck.launchers.base import CONTAINER_MARKER, Ending, Launcher, Workspace
+from pytest_servecheck.launchers.base import (
+    CONTAINER_MARKER,
+    FLOOD_ENDING,
+    Ending,
+    Launcher,
+    Workspace,
+)
 from pytest_servecheck.launchers.container import devices, request
 from pytest_servecheck.launchers.container.archive import tar_stream
 from pytest_servecheck.launchers.container.daemon import Daemon, connect, reason_of
@@ -101,6 +107,8 @@ class ContainerLauncher(Launcher):
         if self._ending is None and self._follower:
             if self._follower.saw_out_of_memory:
                 self._ending = self._memory_ending()
+            elif self._follower.saw_flood:
+                self._ending = FLOOD_ENDING
             elif self._follower.has_ended:
                 self._ending = self._look_up_ending(self._follower)
         return self._ending
@@ -116,6 +124,16 @@ class ContainerLauncher(Launcher):
         if self._image.architecture != self._daemon.version["Arch"]:
             notices.append(f"The image is for {self._image.architecture}, and ran emulated.")
         return notices
+
+    def shortage(self, refusal: str) -> SetupError | None:
+        if "shared memory" not in refusal or "No space left" not in refusal:
+            return None
+        size = self.target.settings.shm_size.human_readable()
+        return SetupError(
+            f"The container's shared memory of {size} is used up.",
+            "Raise the 'shm-size' setting, and give production as much (--shm-size).",
+            refusal,
+        )
 
     def log(self, start: int = 0) -> str:
         if self._follower:
@@ -133,6 +151,7 @@ class ContainerLauncher(Launcher):
         # Not reached after a second Ctrl-C, which leaves the rest to the janitor.
         if janitor:
             janitor.dismiss()
+        self._trim_log()
 
     def _get_image(self, name: str, progress: Progress) -> Image:
         if image := find_image(self._daemon, name):

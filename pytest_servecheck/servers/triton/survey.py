@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import Unsupported
 from pytest_servecheck.core.tensors import TensorSpec
@@ -28,7 +29,14 @@ _SURVEYOR = Model(
 
 def survey(try_load: Callable[[Model], Status], log: Callable[[], str]) -> Survey:
     with suppress(Unsupported):
-        # A container's log lags behind the server.
-        if try_load(_SURVEYOR).ok and (found := wait_until(lambda: _FOUND.search(log()), 5)):
+        status = try_load(_SURVEYOR)
+        if "explicit model load" in status.message:
+            raise SetupError(
+                "The server did not get our arguments: something starts it with its own.",
+                "Bypass an image's entrypoint with the setting entrypoint = [].",
+                str(status),
+            )
+        # A model's output reaches the log a little after its load has returned.
+        if status.ok and (found := wait_until(lambda: _FOUND.search(log()), 5)):
             return Survey(**json.loads(found[1]))
     return Survey(on_gpu=_CUDA_WORKS in log())

@@ -1,0 +1,234 @@
+"""The user's model has sound files, loads, and answers as it declares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pytest_servecheck.conformance.support import TRITON_DOCS, expect, rule
+from pytest_servecheck.core.compare import preview
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of
+from pytest_servecheck.diagnosis.subject import UNREAD
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.calls import Answer
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.causes import attach
+from pytest_servecheck.user_models.comparison import describe_noise
+from pytest_servecheck.user_models.signature import fits
+from pytest_servecheck.user_models.trial import Trial
+
+CONFIGURATION = f"{TRITON_DOCS}/user_guide/model_configuration.md"
+ISSUES = "https://github.com/triton-inference-server/server/issues"
+
+
+@rule("model.files", source=f"{TRITON_DOCS}/user_guide/model_repository.md", risk="none")
+def test_files_are_sound(bench: Bench, model: UserModel, check: Check) -> None:
+    """The model's files are whole, agree with each other, and suit the release."""
+    findings = bench.inspect(model)
+
+    errors = [each for each in findings if each.severity == "error"]
+    unread = [each.cause for each in findings if each.rule == UNREAD]
+    others = [each for each in findings if each.severity == "warning" and each.rule != UNREAD]
+    check.warnings += [f"{each.cause} {each.fix}" for each in others]
+    if errors:
+        count = "a fault" if len(errors) == 1 else f"{len(errors)} faults"
+        raise attach(CheckFailed(errors[0].rule, f"Its files have {count}."), errors)
+    if unread:
+        raise NotRun(" ".join(unread))
+
+
+@rule("model.loads", source=f"{TRITON_DOCS}/user_guide/model_management.md", risk="none")
+def test_model_loads(bench: Bench, model: UserModel, check: Check) -> None:
+    """The model loads, with what it depends on, and each served version is READY."""
+    server = bench.loaded(model)
+
+    for version in model.versions:
+        health = server.client().model_ready(model.name, version)
+        observed = f"The load returned, and {model.label(version)} is not ready."
+        expect(health, "not ready", observed, health.status)
+    seconds = bench.stage.load_seconds.get(model.name)
+    check.notes.append(f"Loaded in {seconds:.1f} s." if seconds else "It was loaded already.")
+
+
+@rule("model.answers", source=f"{ISSUES}/4042", risk="none")
+def test_model_answers(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """The model answers a real request: each sample, or else a plausible input."""
+    trial = bench.trial(model, version)
+
+    if trial.signature.sequence_id:
+        # A request that both starts and ends a sequence takes a path of its own.
+        trial.call(trial.example.inputs, steps=1)
+    for example, _ in trial.answered:
+        shapes = [f"{name} {list(array.shape)}" for name, array in example.inputs.items()]
+        check.notes.append(f"Answered {example.label}: {', '.join(shapes)}.")
+    if trial.refusals:
+        check.notes.append(f"Before that it refused {len(trial.refusals)} other guesses.")
+
+
+@rule("model.as-declared", source=f"{CONFIGURATION}#inputs-and-outputs", risk="none")
+def test_outputs_are_as_declared(bench: Bench, model: UserModel, version: str) -> None:
+    """The reply has each output, with the datatype and shape that are declared for it."""
+    trial = bench.trial(model, version)
+    signature = trial.signature
+    fix = "Correct config.pbtxt or the model. The server does not hold one to the other."
+
+    faults = {}
+    for _, answer in trial.answered:
+        rows = len(next(iter(answer.inputs.values()), [0])) if signature.max_batch else 1
+        for spec in signature.outputs:
+            # A decoupled model is free to split a batch, and to spread its outputs.
+            declared = signature.full_shape(spec, -1 if signature.decoupled else rows)
+            wanted = trial.settings.output(spec.name).shape
+            given = [each[spec.name] for each in answer.responses if spec.name in each]
+            if not given and not signature.decoupled:
+                faults[spec.name] = ("missing output", "is declared, and not in the reply")
+            for array in given:
+                has = f"has shape {list(array.shape)}"
+                if (datatype := datatype_of(array)) != spec.datatype:
+                    faults[spec.name] = (
+                        "wrong datatype",
+                        f"is {datatype}; declared is {spec.datatype}",
+                    )
+                elif not fits(array.shape, declared):
+                    faults[spec.name] = ("wrong shape", f"{has}; declared is {list(declared)}")
+                elif wanted is not None and not fits(array.shape, wanted):
+                    faults[spec.name] = (
+                        "wrong shape",
+                        f"{has}; the settings expect {list(wanted)}",
+                    )
+    if faults:
+        trial.faulty |= faults.keys()
+        raise CheckFailed(
+            next(iter(faults.values()))[0],
+            "\n".join(f"{name} {text}." for name, (_, text) in faults.items()),
+            cause="The model computes something other than what its clients are told.",
+            evidence=trial.answer.exchange,
+            fix=fix,
+        )
+
+
+@rule("model.no-nan", source=f"{ISSUES}/5278", risk="none")
+def test_no_surprise_nan(bench: Bench, model: UserModel, version: str) -> None:
+    """An ordinary input gives no NaN."""
+    trial = bench.trial(model, version)
+    floats = [spec.name for spec in trial.signature.outputs if spec.datatype in FLOATS]
+    names = [name for name in floats if not trial.settings.output(name).allow_nan]
+    if not names:
+        raise Unsupported("The model has no float output that must be free of NaN.")
+
+    found = list(_outputs(trial, names))
+    if not found:
+        raise NotRun(f"{model.label(version)} gave no sound float output to look at.")
+    for answer, name, values in found:
+        if count := int(np.isnan(values.astype(np.float64)).sum()):
+            trial.faulty |= {
+                each for _, each, array in found if np.isnan(array.astype(float)).any()
+            }
+            generated = (
+                "Unless the generated input lies outside its domain, the"
+                if trial.example.recipe
+                else "The"
+            )
+            raise CheckFailed(
+                "NaN",
+                f"{name} has NaN in {count} of {values.size} values.",
+                cause=f"{generated} model has bad weights, or overflows, or divides by zero.",
+                evidence=f"{answer.exchange}\nreceived  {preview(values)}",
+                fix="Mend the model, or give it a sample or a 'range' for its inputs. If NaN is "
+                "meant, set 'allow-nan' for the output.",
+            )
+
+
+@rule("model.repeatable", source=f"{TRITON_DOCS}/user_guide/response_cache.md", risk="none")
+def test_same_request_agrees(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """The same request gets the same answer, but for rounding."""
+    trial = bench.trial(model, version)
+    trial.require_no_cache()
+
+    for failure in trial.unsteady.values():
+        failure.observed = f"The same request got another answer. {failure.observed}"
+        failure.cause = (
+            f"Likely {', '.join(trial.unsteady)} depends on random numbers, such as dropout that "
+            "was left on, or on state that earlier requests left. Rounding does not explain it."
+        )
+        failure.fix = (
+            "Export the model in evaluation mode, or fix its seed. If it is meant to vary, set "
+            f"random = {list(trial.unsteady)} in its settings."
+        )
+        raise failure
+    names = trial.steady_outputs(check.notes)
+    check.notes += describe_noise("between repeats", trial.repeats, names)
+
+
+@rule("model.expected", source=f"{ISSUES}/4269", risk="none")
+def test_outputs_are_as_expected(bench: Bench, model: UserModel, version: str) -> None:
+    """The outputs equal those that the samples expect, and lie in their ranges."""
+    trial = bench.trial(model, version)
+    ranges = {name: own.range for name, own in trial.settings.outputs.items() if own.range}
+    samples = [(each, answer) for each, answer in trial.answered if each.expected]
+    wanted = {*ranges, *(name for each, _ in samples for name in each.expected or ())}
+    if not wanted:
+        raise NotRun(
+            "No values were given to hold the outputs against. Give a model's samples an "
+            "'expected' file, or its outputs a 'range'."
+        )
+
+    for answer, name, values in _outputs(trial, list(ranges)):
+        low, high = ranges[name]
+        numbers = values.astype(np.float64) if datatype_of(values) != "BYTES" else np.array(np.inf)
+        outside = values[(numbers < low) | (numbers > high)]
+        observed = f"{name} has {preview(outside)}, outside its range of {low:g} to {high:g}."
+        expect(not outside.size, "out of range", observed, answer.exchange)
+    for sample, answer in samples:
+        assert sample.expected
+        names = [name for name in sample.expected if name not in trial.faulty]
+        whole = Answer(answer.inputs, [_whole(trial, answer)], answer.exchange)
+        with _about(sample.label):
+            trial.assert_same(whole, Answer({}, [sample.expected], ""), names, "other")
+    if skipped := wanted & trial.faulty:
+        raise NotRun(f"{model.label(version)} has failed already in {', '.join(sorted(skipped))}.")
+
+
+def _outputs(trial: Trial, names: list[str]) -> Iterator[tuple[Answer, str, Array]]:
+    for _, answer in trial.answered:
+        for response in answer.responses:
+            for name in (name for name in names if name in response and name not in trial.faulty):
+                yield answer, name, response[name]
+
+
+def _whole(trial: Trial, answer: Answer) -> dict[str, Array]:
+    """A stream's responses joined along axis 0. Of a sequence, the first: its start is known."""
+    responses = (
+        answer.responses
+        if trial.signature.decoupled and not trial.signature.sequence_id
+        else answer.responses[:1]
+    )
+    parts = {
+        name: [each[name] for each in responses if name in each]
+        for each in responses
+        for name in each
+    }
+    return {
+        name: np.concatenate(arrays)
+        if len(arrays) > 1 and len({a.shape[1:] for a in arrays}) == 1
+        else arrays[-1]
+        for name, arrays in parts.items()
+    }
+
+
+@contextmanager
+def _about(label: str) -> Iterator[None]:
+    try:
+        yield
+    except CheckFailed as failure:
+        if failure.symptom != "bad setting":
+            failure.observed = f"For {label}: {failure.observed}"
+            failure.fix = (
+                "Compare the order and names of the inputs, and their preparation, with those that "
+                "gave the expected values. If the difference is acceptable, set 'compare'."
+            )
+        raise

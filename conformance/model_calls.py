@@ -1,0 +1,150 @@
+"""The user's model answers however it is called, and survives what it cannot answer."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from pytest_servecheck.conformance.support import REST, TRITON_DOCS, expect, rule
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.tensors import FLOATS, Tensors, datatype_of
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.search import Search
+from pytest_servecheck.protocols.client import Transport, can_carry
+from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.edges import EdgeInputs, EdgeProbe
+from pytest_servecheck.user_models.inputs import row_of, size_of
+from pytest_servecheck.user_models.trial import Trial
+
+_LARGEST_JSON = 2**22
+_DRAWS = 30
+
+
+@rule("model.transports", source="https://github.com/kserve/kserve/issues/6204", risk="none")
+def test_transports_agree(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """HTTP and gRPC give the same answer, in each encoding that can carry it."""
+    trial = bench.trial(model, version)
+    if trial.signature.decoupled:
+        raise Unsupported("A decoupled model answers on a gRPC stream only.")
+    tensors = [trial.example.inputs, *trial.answer.responses]
+    encodings: list[Transport] = ["http-json", "grpc-raw", "grpc-typed"]
+
+    answers = {}
+    for transport in (each for each in encodings if all(_carries(each, t) for t in tensors)):
+        try:
+            answers[transport] = trial.call(trial.example.inputs, transport=transport)
+        except CheckFailed as failure:
+            failure.observed = (
+                f"What binary HTTP answers fails over {transport}. {failure.observed}"
+            )
+            raise
+    names = trial.steady_outputs(check.notes)
+    for transport, answer in answers.items():
+        try:
+            trial.assert_same(answer, trial.answer, names, "same")
+        except CheckFailed as failure:
+            failure.observed = f"{transport} and binary HTTP disagree. {failure.observed}"
+            raise
+    check.notes.append(f"Compared with binary HTTP: {', '.join(answers)}.")
+
+
+@rule("model.each-output", source=f"{REST}#request-output", risk="none")
+def test_each_output_alone(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """Each output can be asked for alone, and is the same as among the others."""
+    trial = bench.trial(model, version)
+    if not trial.outputs:
+        raise NotRun(f"{model.label(version)} has no sound output to ask for.")
+    steady: list[str] = []
+    with suppress(NotRun, Unsupported):
+        steady = trial.steady_outputs([])
+
+    for name in trial.outputs:
+        try:
+            answer = trial.call(trial.example.inputs, outputs=[name])
+            given = sorted({each for response in answer.responses for each in response})
+            expect(given == [name], "wrong outputs", f"The reply has {given}.", answer.exchange)
+            # A stream leaves out the responses that do not have it.
+            if name in steady and len(answer.responses) == len(trial.answer.responses):
+                trial.assert_same(answer, trial.answer, [name], "other")
+        except CheckFailed as failure:
+            failure.observed = f"Only {name} was asked for. {failure.observed}"
+            failure.fix = "Compute each output in one way, whichever others are asked for."
+            raise
+    if unsteady := [name for name in trial.outputs if name not in steady]:
+        check.notes.append(f"Present, and not compared: {', '.join(unsteady)}.")
+
+
+@rule(
+    "model.largest-request",
+    source=f"{TRITON_DOCS}/user_guide/model_configuration.md#maximum-batch-size",
+)
+def test_largest_request(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """The largest request that the model declares is accepted over HTTP and gRPC."""
+    trial = bench.trial(model, version)
+    signature = trial.signature
+    row = row_of(trial.example.inputs, 0) if signature.max_batch else trial.example.inputs
+    inputs = trial.inputs.largest(row)
+    size = size_of(inputs)
+    extra_s = trial.time_for(size / max(size_of(row), 1))
+
+    for transport in _ways_in(trial):
+        try:
+            trial.call(inputs, transport=transport, extra_s=extra_s)
+        except CheckFailed as failure:
+            way = "gRPC" if transport else "HTTP"
+            failure.observed = f"A request of {size:,} bytes fails over {way}. {failure.observed}"
+            failure.fix = "Raise the limit that it meets, or declare a smaller batch or shape."
+            raise
+    check.notes.append(f"Accepted {size:,} bytes.")
+    unbounded = [
+        spec.name
+        for spec in signature.inputs
+        if -1 in spec.shape and spec.name in row and not trial.settings.input(spec.name).max_shape
+    ]
+    if unbounded:
+        check.notes.append(
+            f"No 'max-shape' bounds {', '.join(unbounded)}, so the usual size was sent."
+        )
+
+
+@rule("model.edge-inputs", source="https://github.com/triton-inference-server/server/issues/5494")
+def test_edge_inputs(
+    bench: Bench, model: UserModel, version: str, search: Search, check: Check
+) -> None:
+    """An empty, zero or degenerate input gets an answer or a clean refusal, and does no harm."""
+    trial = bench.trial(model, version)
+    edges, probe = EdgeInputs(trial), EdgeProbe(trial)
+
+    # Draws come first, since only they are shrunk.
+    search(edges.drawn(), probe, count=_DRAWS)
+    refused = [each.inputs for each in trial.refusals]
+    search(edges.drawn(), probe, count=1, examples=[*edges.listed(), *refused])
+
+    check.notes.append(f"{probe.answered} inputs were answered, and {probe.refused} refused.")
+
+
+def _ways_in(trial: Trial) -> list[Transport | None]:
+    """None is binary HTTP. A stream has one way."""
+    if trial.signature.decoupled:
+        return ["grpc-raw"]
+    return list(dict.fromkeys([None, trial.roomiest]))
+
+
+def _carries(transport: Transport, tensors: Tensors) -> bool:
+    """JSON has no form for NaN, infinity or bytes that are not text."""
+    if not all(can_carry(transport, datatype_of(array)) for array in tensors.values()):
+        return False
+    if transport != "http-json":
+        return True
+    for array in tensors.values():
+        if datatype_of(array) in FLOATS and not np.isfinite(array).all():
+            return False
+        if datatype_of(array) == "BYTES" and not all(map(_is_text, array.flat)):
+            return False
+    return size_of(tensors) <= _LARGEST_JSON
+
+
+def _is_text(item: bytes) -> bool:
+    return item.decode(errors="replace").encode() == item

@@ -1,0 +1,182 @@
+"""Take a target's models through their checks, and remember only a little of each."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_servecheck.core.finding import Finding
+from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.core.text import shorten
+from pytest_servecheck.diagnosis.inspection import inspect_model
+from pytest_servecheck.diagnosis.setup import release_of, setup_of
+from pytest_servecheck.harness.pool import Pool, ServerDied
+from pytest_servecheck.harness.saved_tensors import load_tensors, save_tensors
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.messages import NoReply
+from pytest_servecheck.user_models import causes
+from pytest_servecheck.user_models.calls import Refusal
+from pytest_servecheck.user_models.catalog import Catalog, UserModel
+from pytest_servecheck.user_models.ledger import ANSWERS, FILES, LOADS, Fault, Ledger
+from pytest_servecheck.user_models.stage import LoadRefused, Stage
+from pytest_servecheck.user_models.trial import Trial
+
+
+@dataclass(frozen=True)
+class Record:
+    """A model's first request and response on a server of its own, kept on disk."""
+
+    folder: Path
+    # The outputs that were shown to be repeatable.
+    steady: tuple[str, ...] = ()
+
+    def read(self) -> tuple[Tensors, Tensors]:
+        return load_tensors(self.folder / "inputs.json"), load_tensors(self.folder / "outputs.json")
+
+
+class Bench:
+    def __init__(self, catalog: Catalog, pool: Pool, scratch: Path) -> None:
+        self.catalog = catalog
+        self.stage = Stage(catalog, pool)
+        self.ledger = Ledger()
+        self.records: dict[tuple[str, str], Record] = {}
+        # The models that answered during the current check.
+        self.answered: set[str] = set()
+        self._pool = pool
+        self._scratch = scratch
+        self._trial: Trial | None = None
+        self._file_faults: list[str] = []
+        # What the current check failed to get, where it got no further than its prerequisites.
+        self._missed: tuple[str, str | None] | None = None
+
+    def inspect(self, model: UserModel) -> list[Finding]:
+        target = self.catalog.target
+        if model.folder is None:
+            raise NotRun("The model's files are not on this machine, so they were not read.")
+        try:
+            # Only the server knows the release of an image, a program or a URL.
+            release = causes.release_running(self.stage.server(model))
+        except NotRun:
+            release = release_of(target)
+        findings = inspect_model(model.folder, release, setup_of(target))
+        self._file_faults = [each.rule for each in findings if each.severity == "error"]
+        return findings
+
+    def loaded(self, model: UserModel) -> Server:
+        __tracebackhide__ = True
+        with self._needed(model, None, LOADS):
+            return self.stage.loaded(model)
+
+    def trial(self, model: UserModel, version: str) -> Trial:
+        """Loaded, and with a first request answered. The first check to miss that fails."""
+        __tracebackhide__ = True
+        self.loaded(model)
+        if self._trial is None or (self._trial.model, self._trial.version) != (model, version):
+            self._keep_record()
+            with self._needed(model, version, ANSWERS):
+                self._trial = self._begin(model, version)
+        self.answered.add(model.name)
+        return self._trial
+
+    def begin_check(self, model: UserModel | None) -> None:
+        self.answered, self._missed = set(), None
+        if self._trial and self._trial.model != model:
+            self._keep_record()
+
+    def settle(self, rule: str, model: UserModel, version: str, failure: CheckFailed) -> Exception:
+        """The failure with its cause, or NotRun if it repeats a fault that has been reported."""
+        said = failure.said if isinstance(failure, Refusal | LoadRefused) else ""
+        kinds = self._file_faults if rule == FILES else self.diagnose(model, failure)
+        self.stage.restart()
+        stage, blocked = self._missed or (rule, "")
+        fault = Fault(stage, model.name, version, said, kinds)
+        others = [each.name for each in self.stage.group(model) if each != model]
+        source = self.ledger.source_of(fault, others)
+        label = model.label(blocked or "")
+        phrase = "did not load" if stage == LOADS else "answered no request"
+        if source is None:
+            self.ledger.report(fault)
+            selector = replace(fault, rule=rule).selector
+            reason = f"{label} {phrase}; {selector} says why."
+        elif self._missed:
+            reason = f"{label} {phrase}, likely for the fault that {source.selector} reports."
+        else:
+            reason = f"It fails too, likely for the fault that {source.selector} reports."
+        if self._missed:
+            self.ledger.block(model.name, blocked, reason)
+        if source is None:
+            return failure
+        words = shorten(said.strip().partition("\n")[0] or failure.observed.partition("\n")[0], 300)
+        return NotRun(f"{reason} ({words})")
+
+    def diagnose(self, model: UserModel, failure: CheckFailed) -> list[str]:
+        """Put the cause into the failure. Returns the rules of the findings behind it."""
+        server = next(reversed(self._pool.in_use), None)
+        if server is None or not isinstance(failure, Refusal | LoadRefused | NoReply | ServerDied):
+            return []
+        said = failure.said if isinstance(failure, Refusal | LoadRefused) else ""
+        group = self.stage.group(model)
+        name = failure.model if isinstance(failure, LoadRefused) else None
+        culprit = next(
+            (each for each in group if each.name == name or f"/{each.name}/" in said), model
+        )
+        log = server.launcher.log(self._pool.in_use[server])
+        inputs = failure.inputs if isinstance(failure, Refusal) else None
+        # A refused load's answer is often bare, and its log has the reason.
+        texts = (
+            [f"{log}\n{said}"]
+            if name
+            else [said, log if failure.symptom != "next request fails" else ""]
+        )
+        if said and not name and causes.server_fault(said) != causes.CRASH:
+            # The log has the errors of earlier requests too.
+            texts = [said]
+        findings = causes.find_causes(texts, server, culprit.folder, inputs)
+        if isinstance(failure, ServerDied) and failure.symptom == "out of memory":
+            findings = []
+        before = failure.cause
+        causes.attach(failure, findings)
+        if isinstance(failure, ServerDied) and findings:
+            failure.cause = f"{before}\n{failure.cause}"
+        failure.cause = failure.cause or causes.raised_in_code(said, culprit.name)
+        if defect := causes.defect_behind(said, server):
+            failure.cause += f"\nKnown defect of this release: {defect.summary} ({defect.link})"
+        if isinstance(failure, NoReply) and failure.symptom == "hang":
+            failure.fix = failure.fix or "If it is only slow, raise the model's 'request-timeout'."
+        return [each.rule for each in findings]
+
+    @contextmanager
+    def _needed(self, model: UserModel, version: str | None, rule: str) -> Iterator[None]:
+        __tracebackhide__ = True
+        if reason := self.ledger.obstacle(model.name, version):
+            raise NotRun(reason)
+        try:
+            yield
+        except NotRun as obstacle:
+            self.ledger.block(model.name, version, str(obstacle))
+            raise
+        except CheckFailed:
+            self._missed = (rule, version)
+            raise
+
+    def _begin(self, model: UserModel, version: str) -> Trial:
+        while True:
+            try:
+                return Trial(self.stage, model, version)
+            except Refusal as refusal:
+                if not self.stage.learn_dependency(model, refusal.said):
+                    raise
+
+    def _keep_record(self) -> None:
+        """Let go of the current model's tensors."""
+        trial, self._trial = self._trial, None
+        if trial:
+            identity = f"{self.catalog.target.spec} {trial.model.label(trial.version)}"
+            folder = self._scratch / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+            save_tensors(trial.example.inputs, folder / "inputs.json")
+            save_tensors(trial.answer.responses[0], folder / "outputs.json")
+            self.records[trial.model.name, trial.version] = Record(folder, trial.shown_steady)

@@ -1,0 +1,106 @@
+"""Call a model in the way that it needs: one request, a sequence, or a stream."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.client import Transport
+from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.signature import Signature
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    inputs: Tensors
+    # One, but for a sequence or a stream.
+    responses: Sequence[Tensors]
+    exchange: str
+
+
+class Refusal(CheckFailed):
+    """The server answered with an error. Its words and the inputs are what a cause is found in."""
+
+    def __init__(self, reply: Reply, inputs: Tensors) -> None:
+        code = reply.status.code
+        super().__init__(code, f"A valid request got {code}.", evidence=reply.exchange)
+        self.said = reply.status.message
+        self.inputs = inputs
+
+
+@dataclass(frozen=True)
+class Caller:
+    server: Server
+    model: UserModel
+    version: str
+    signature: Signature
+
+    @property
+    def timeout_s(self) -> float:
+        return self.model.settings.request_timeout or self.server.target.settings.request_timeout
+
+    def __call__(
+        self,
+        inputs: Tensors,
+        *,
+        transport: Transport | None = None,
+        outputs: Sequence[str] = (),
+        steps: int = 2,
+        extra_s: float = 0.0,
+    ) -> Answer:
+        """Raises Refusal or NoReply. A sequence model gets `inputs` in each of `steps` requests."""
+        __tracebackhide__ = True
+        requests = [
+            Request.of(
+                self.model.name,
+                inputs,
+                outputs=outputs,
+                version=self.version,
+                parameters={**self.model.settings.parameters, **control},
+            )
+            for control in self._controls(steps)
+        ]
+        try:
+            replies = self._send(requests, transport, self.timeout_s + extra_s)
+        except NoReply as failure:
+            sent = [f"sent      {tensor}" for tensor in requests[0].inputs]
+            failure.evidence = "\n".join([failure.evidence, *sent])
+            raise
+        for reply in replies:
+            if not reply.status.ok:
+                raise Refusal(reply, inputs)
+        exchange = replies[0].exchange if replies else ""
+        # A stream may end with a response that only says so.
+        kept = [each.outputs for each in replies if each.outputs or not self.signature.decoupled]
+        return Answer(inputs, kept, exchange)
+
+    def _controls(self, steps: int) -> list[Parameters]:
+        if self.signature.sequence_id is None:
+            return [{}]
+        # Drawn, so that it is no sequence that a running server's own clients have open.
+        sequence = self.signature.sequence_id(2**30 + secrets.randbits(30))
+        return [
+            {"sequence_id": sequence, "sequence_start": n == 0, "sequence_end": n == steps - 1}
+            for n in range(steps)
+        ]
+
+    def _send(
+        self, requests: Sequence[Request], transport: Transport | None, timeout_s: float
+    ) -> list[Reply]:
+        if self.signature.decoupled:
+            return self.server.grpc.stream(requests, timeout_s)
+        client, replies = self.server.client(transport), []
+        for request in requests:
+            replies.append(client.send(request, timeout_s))
+            if not replies[-1].status.ok and request is not requests[-1]:
+                # An open sequence would hold its slot, and the next one would seem to hang.
+                with suppress(NoReply):
+                    client.send(requests[-1], timeout_s)
+                break
+        return replies

@@ -1,0 +1,132 @@
+"""Which models a target has to serve. Reading it starts nothing, so every worker agrees."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_servecheck.artifacts.repository import dependencies, list_models, served_versions
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.model_settings import EVERY, ModelSettings
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
+from pytest_servecheck.diagnosis.inspection import existing
+
+
+@dataclass(frozen=True)
+class UserModel:
+    name: str
+    # None where only the server has its files.
+    folder: Path | None
+    settings: ModelSettings = field(compare=False, repr=False)
+    # "" leaves the choice to the server, as most clients do. Several are each named.
+    versions: tuple[str, ...] = ("",)
+    depends_on: tuple[str, ...] = ()
+
+    def label(self, version: str) -> str:
+        return f"{self.name}/{version}" if version else self.name
+
+
+@dataclass(frozen=True)
+class Catalog:
+    target: Target
+    # Every model of the repository, by name.
+    known: Mapping[str, UserModel]
+    # Those to check, each after the models that it calls.
+    checked: tuple[UserModel, ...]
+    # Why a remote repository could not be listed.
+    fault: str = ""
+
+    @property
+    def remote(self) -> str | None:
+        repository = self.target.settings.model_repository
+        return repository if isinstance(repository, str) else None
+
+
+def has_models(target: Target) -> bool:
+    """A running server needs no folder: its models may be named by their tables."""
+    settings = target.settings
+    return bool(settings.model_repository or (target.how == "url" and settings.models))
+
+
+def read_catalog(target: Target, listed: Iterable[str] = ()) -> Catalog:
+    """`listed` holds the names that the server finds in a remote repository."""
+    repository, tables = target.settings.model_repository, target.settings.models
+    folders: Mapping[str, Path | None]
+    if isinstance(repository, Path):
+        folders, chosen = _local_folders(repository)
+    else:
+        chosen = sorted(listed if repository else tables)
+        folders = dict.fromkeys(chosen)
+    known = {
+        name: _describe(name, folder, tables.get(name) or ModelSettings(), folders)
+        for name, folder in folders.items()
+    }
+    ordered = with_dependencies(chosen, known)
+    wanted = set(chosen)
+    return Catalog(target, known, tuple(model for model in ordered if model.name in wanted))
+
+
+def with_dependencies(names: Iterable[str], known: Mapping[str, UserModel]) -> list[UserModel]:
+    """Those models and all that they call, each after its own dependencies."""
+    ordered: list[UserModel] = []
+    seen: set[str] = set()
+    pending = [(name, False) for name in reversed(list(names))]
+    while pending:
+        name, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(known[name])
+        elif name not in seen:
+            seen.add(name)
+            pending += [(name, True), *((other, False) for other in known[name].depends_on)]
+    return ordered
+
+
+def refuse_stray_settings(catalogs: Collection[Catalog], rules: Collection[str]) -> None:
+    """A mistyped name would leave a sample or an expected output unused, without a word."""
+    names = {name for catalog in catalogs for name in catalog.known}
+    for catalog in catalogs:
+        for name, settings in catalog.target.settings.models.items():
+            table = f"[tool.servecheck.models.{name}]"
+            for each in (name, *settings.depends_on):
+                if each not in names:
+                    raise BadInput(f"{table}: no model is called {each!r}.", suggest(each, names))
+            for rule in settings.waive.keys() - {EVERY, *rules}:
+                raise BadInput(f"{table}: {rule!r} is no rule to waive.", suggest(rule, rules))
+            for file in (file for sample in settings.samples for file in sample.files()):
+                if not os.path.isfile(file):  # noqa: PTH113 (False for a name that is too long)
+                    fix = "Paths start from the folder of pyproject.toml."
+                    raise BadInput(f"{table}: the sample {file} is no file.", fix)
+
+
+def _local_folders(repository: Path) -> tuple[dict[str, Path], list[str]]:
+    """The folders of the repository by name, and the names to check."""
+    repository = existing(repository)
+    if is_model(repository):
+        others = list_models(repository.parent) if os.access(repository.parent, os.R_OK) else []
+        folders = {each.name: each for each in others if is_model(each)}
+        return {**folders, repository.name: repository}, [repository.name]
+    folders = {} if is_export(repository) else {each.name: each for each in list_models(repository)}
+    if not folders:
+        raise BadInput(
+            f"{repository} holds no model in the server's layout.",
+            "Name the folder that has NAME/config.pbtxt and NAME/1/ for each model. "
+            "`servecheck inspect` reads a lone model file.",
+        )
+    return folders, list(folders)
+
+
+def _describe(
+    name: str, folder: Path | None, settings: ModelSettings, names: Collection[str]
+) -> UserModel:
+    versions = tuple(each.name for each in served_versions(folder)) if folder else ()
+    called = dict.fromkeys([*(dependencies(folder) if folder else ()), *settings.depends_on])
+    return UserModel(
+        name,
+        folder,
+        settings,
+        versions if len(versions) > 1 else ("",),
+        tuple(other for other in called if other in names and other != name),
+    )

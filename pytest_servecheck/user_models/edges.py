@@ -1,0 +1,180 @@
+"""Inputs at the edge of what a signature allows, and what may come of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+from hypothesis import strategies as st
+
+from pytest_servecheck.core.compare import preview
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.tensors import Array, Tensors, datatype_of
+from pytest_servecheck.protocols.messages import NoReply
+from pytest_servecheck.user_models.calls import Refusal
+from pytest_servecheck.user_models.causes import CRASH, server_fault
+from pytest_servecheck.user_models.inputs import digest, row_of
+from pytest_servecheck.user_models.samples import cast
+from pytest_servecheck.user_models.trial import Trial
+
+# Hypothesis shrinks towards the front of each. None keeps the size of the usual input.
+_SIZES = (0, 1, None)
+_FILLS = ("zero", "one", "equal", "usual")
+# A tensor this small may be a box or bounds, where one value that equals another matters.
+_FEW = 8
+# Each costs a new server and a load, so shrinking stops after this many.
+_MAX_CRASHES = 5
+
+
+class EdgeInputs:
+    """Changes to an input that the model answered. What the user's settings fix stays as it is."""
+
+    def __init__(self, trial: Trial) -> None:
+        signature, usual = trial.signature, trial.example.inputs
+        self._settings = trial.settings
+        self._usual = row_of(usual, 0) if signature.max_batch else usual
+        self._axes = [
+            (spec.name, axis)
+            for spec in signature.inputs
+            if spec.name in usual and self._settings.input(spec.name).shape is None
+            for axis, size in enumerate(signature.full_shape(spec))
+            if size < 0
+        ]
+
+    def drawn(self) -> st.SearchStrategy[Tensors]:
+        size = st.sampled_from(_SIZES)
+        tied = size.map(lambda each: dict.fromkeys(self._axes, each))
+        sizes = tied | st.fixed_dictionaries(dict.fromkeys(self._axes, size))
+        return sizes.flatmap(
+            lambda each: st.fixed_dictionaries(
+                {name: self._values(name, array) for name, array in self._resized(each).items()}
+            )
+        )
+
+    def listed(self) -> Iterator[Tensors]:
+        """One change at a time, since draws vary between versions of Hypothesis."""
+        for axes in (self._axes, *([axis] for axis in self._axes)):
+            yield from (self._resized(dict.fromkeys(axes, size)) for size in (0, 1))
+        for name, array in self._usual.items():
+            for changed in (
+                *(self._filled(name, array, each) for each in _FILLS),
+                *self._meeting(name, array),
+            ):
+                yield {**self._usual, name: changed}
+
+    def _resized(self, sizes: Mapping[tuple[str, int], int | None]) -> Tensors:
+        return {
+            name: array[tuple(slice(sizes.get((name, axis))) for axis in range(array.ndim))].copy()
+            if array.ndim
+            else array
+            for name, array in self._usual.items()
+        }
+
+    def _values(self, name: str, array: Array) -> st.SearchStrategy[Array]:
+        return st.sampled_from(
+            [*(self._filled(name, array, fill) for fill in _FILLS), *self._meeting(name, array)]
+        )
+
+    def _filled(self, name: str, array: Array, fill: str) -> Array:
+        own, datatype = self._settings.input(name), datatype_of(array)
+        if fill == "usual" or not array.size:
+            return array
+        if fill == "equal" or own.values:
+            return np.resize(array.ravel()[:1], array.shape)
+        if datatype == "BYTES":
+            return np.full(array.shape, b"" if fill == "zero" else b" ", dtype=object)
+        value: float = 0 if fill == "zero" else 1
+        if own.range:
+            value = min(max(value, own.range[0]), own.range[1])
+        return np.resize(cast([value], datatype), array.shape)
+
+    def _meeting(self, name: str, array: Array) -> Iterator[Array]:
+        """Two values of a small tensor made equal, as in a box with no height."""
+        if array.size <= _FEW and datatype_of(array) != "BYTES":
+            for later in range(array.size):
+                for earlier in range(max(later - 2, 0), later):
+                    changed = array.copy()
+                    changed.flat[later] = changed.flat[earlier]
+                    yield changed
+
+
+class EdgeProbe:
+    """Sends an edge input, and raises unless it is answered or cleanly refused."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._results: dict[str, CheckFailed | None] = {}
+        self._crashes = 0
+        self.answered = self.refused = 0
+
+    def __call__(self, inputs: Tensors) -> None:
+        __tracebackhide__ = True
+        key = digest(inputs)
+        if key not in self._results and self._crashes < _MAX_CRASHES:
+            try:
+                self._results[key] = None
+                self._send(inputs)
+            except CheckFailed as failure:
+                failure.observed += f"\n{_describe(inputs)}"
+                self._results[key] = failure
+        if known := self._results.get(key):
+            raise known
+
+    def replay_good(self, after: str) -> None:
+        """A fault can poison the process, as CUDA's do, while its health stays good."""
+        try:
+            self._trial.call(self._trial.example.inputs)
+        except Refusal as refusal:
+            self._spoiled()
+            refusal.symptom = "next request fails"
+            refusal.observed = f"After {after}, a request that was answered before fails."
+            refusal.cause = "Likely that input left the model or its process in a broken state."
+            refusal.fix = "Have the model turn such an input down before it computes."
+            raise
+
+    def _send(self, inputs: Tensors) -> None:
+        try:
+            self._trial.call(inputs)
+        except NoReply as failure:
+            failure.observed = f"An edge input got no answer. {failure.observed}"
+            failure.fix = "Have the model turn such an input down before it computes."
+            raise
+        except Refusal as refusal:
+            self._judge(refusal)
+            self.refused += 1
+        else:
+            self.answered += 1
+            self.replay_good("an edge input was answered")
+
+    def _judge(self, refusal: Refusal) -> None:
+        fault = server_fault(refusal.said)
+        if fault == CRASH:
+            self._spoiled()
+            refusal.symptom, refusal.observed = "crash", "An edge input killed the model's process."
+            raise refusal
+        if fault:
+            with suppress(Refusal):
+                self.replay_good("it")
+            refusal.symptom = "server fault"
+            refusal.observed = "The server fails to handle a tensor that an edge input leads to."
+            raise refusal
+        try:
+            self.replay_good("an edge input was refused")
+        except Refusal as later:
+            later.evidence = f"{refusal.evidence}\nand then\n{later.evidence}"
+            raise
+
+    def _spoiled(self) -> None:
+        self._crashes += 1
+        self._trial.stage.restart()
+
+
+def _describe(inputs: Tensors) -> str:
+    lines = []
+    for name, array in inputs.items():
+        empty = (
+            f": axis {array.shape.index(0)} has size 0" if not array.size else f" {preview(array)}"
+        )
+        lines.append(f"  {name} {datatype_of(array)}{list(array.shape)}{empty}")
+    return "\n".join(["The smallest such input that was found:", *lines])

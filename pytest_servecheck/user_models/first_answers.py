@@ -1,0 +1,63 @@
+"""Get a model to answer: the user's samples, or one guess after another."""
+
+from __future__ import annotations
+
+from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.user_models.calls import Answer, Caller, Refusal
+from pytest_servecheck.user_models.causes import CRASH, server_fault
+from pytest_servecheck.user_models.inputs import Example, Inputs
+
+
+def first_answers(
+    call: Caller, inputs: Inputs, refusals: list[Refusal]
+) -> list[tuple[Example, Answer]]:
+    """The answer to each of the user's samples or, with none, to the first guess that gets one."""
+    __tracebackhide__ = True
+    if inputs.samples:
+        return [(sample, _answer_to_sample(call, sample)) for sample in inputs.samples]
+    tried = 0
+    for guess in inputs.guesses():
+        tried += 1
+        try:
+            answer = call(guess.inputs)
+        except Refusal as refusal:
+            if server_fault(refusal.said) == CRASH:
+                raise
+            refusals.append(refusal)
+        else:
+            if answer.responses:
+                return [(guess, answer)]
+    failure = refusals[0] if refusals else CheckFailed("no response", "")
+    count = "the one input" if tried == 1 else f"any of {tried} inputs"
+    failure.observed = (
+        f"The model is READY, and does not answer {count} that its signature suggests."
+    )
+    failure.fix = _how_to_give_a_sample(call)
+    raise failure
+
+
+def _answer_to_sample(call: Caller, sample: Example) -> Answer:
+    try:
+        answer = call(sample.inputs)
+    except Refusal as refusal:
+        refusal.observed = f"The model is READY, and {sample.label} got {refusal.symptom}."
+        raise
+    if not answer.responses:
+        raise CheckFailed("no response", f"The stream of {sample.label} ended with no output.")
+    return answer
+
+
+def _how_to_give_a_sample(call: Caller) -> str:
+    name = call.model.name
+    key = (
+        name if name.replace("_", "").replace("-", "").isalnum() and name.isascii() else f'"{name}"'
+    )
+    fields = ", ".join(
+        f'"{spec.name}": [...]' for spec in call.signature.inputs if not spec.optional
+    )
+    return (
+        "If it needs real data, give it a sample in pyproject.toml:\n"
+        f"  [tool.servecheck.models.{key}]\n"
+        '  samples = ["request.json"]\n'
+        f"where the file holds {{{fields}}}. A .npz or a raw file will do too."
+    )

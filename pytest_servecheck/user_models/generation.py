@@ -1,0 +1,198 @@
+"""Plausible inputs from a signature alone. The same arguments always give the same tensors."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pytest_servecheck.core.model_settings import InputSettings, ModelSettings
+from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.tensors import DTYPES, FLOATS, Array, Tensors, TensorSpec, bytes_tensor
+from pytest_servecheck.user_models.samples import cast
+from pytest_servecheck.user_models.signature import Signature, bad_setting, fits
+
+MAX_REQUEST_BYTES = 2**29
+Text = Literal["words", "image", "number", "json"]
+
+# A short sentence, a small and a usual image, one element, and a second of speech.
+_SIZES = (8, 64, 224, 1, 16000)
+# A guess at variable sizes is not worth a request larger than this.
+_LARGEST_GUESS = 2**22
+_WORDS = ("river", "stone", "market", "winter", "garden", "letter", "engine", "window", "bridge")
+_MASK = re.compile(r"mask")
+_ZEROS = re.compile(r"token_?type|segment|type_ids")
+_POSITIONS = re.compile(r"position|pos_ids")
+_LENGTH = re.compile(r"(?:^|_)len(?:gth)?s?(?:$|_)")
+_IDS = re.compile(r"ids?$|tokens$|words")
+_BOX = re.compile(r"box|roi|crop")
+_IMAGE = re.compile(r"im(?:a?g)|jpe?g|png|photo|picture|frame")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One guess at what a model takes."""
+
+    # Every variable axis gets it, which ties ids to their mask.
+    size: int = _SIZES[0]
+    # Integers are 0 or 1, for an index into a short table.
+    binary: bool = False
+    # What BYTES hold. None: whatever the input's name suggests.
+    text: Text | None = None
+    with_optional: bool = False
+
+
+def recipes(signature: Signature) -> Iterator[Recipe]:
+    """The guesses to try, the likeliest first. Many give the same tensors for a given model."""
+    for size in _SIZES:
+        counts = (math.prod(size if n < 0 else n for n in spec.shape) for spec in signature.inputs)
+        if size == _SIZES[0] or max(counts, default=0) <= _LARGEST_GUESS:
+            yield Recipe(size)
+    for size in (_SIZES[0], 1):
+        yield Recipe(size, binary=True)
+        yield Recipe(size, with_optional=True)
+        yield from (Recipe(size, text=text) for text in ("words", "image", "number", "json"))
+
+
+def generate(signature: Signature, settings: ModelSettings, recipe: Recipe, row: int) -> Tensors:
+    """A request of one row. Each `row` gives other values in the same shapes."""
+    all_optional = all(spec.optional for spec in signature.inputs)
+    specs = [
+        spec
+        for spec in signature.inputs
+        if not spec.optional or recipe.with_optional or all_optional or spec.name in settings.inputs
+    ]
+    shapes = {spec.name: _shape(spec, signature, settings, recipe.size) for spec in specs}
+    require_sendable(sum(math.prod(shapes[s.name]) * DTYPES[s.datatype].itemsize for s in specs))
+    tensors = {}
+    for position, spec in enumerate(specs):
+        # NumPy promises that this generator's stream never changes.
+        random = np.random.RandomState(zlib.crc32(f"{spec.name} {row}".encode()))
+        own, shape = settings.input(spec.name), shapes[spec.name]
+        if own.values or own.range:
+            tensors[spec.name] = _as_set(spec, shape, own, random, row)
+        elif spec.datatype == "UINT8" and spec.shape == (-1,) and recipe.text == "image":
+            tensors[spec.name] = np.frombuffer(_png(random), np.uint8).reshape(*shape[:-1], -1)
+        else:
+            values = _guess(spec, shape, recipe, random, first=(position + 1) * (row + 1))
+            tensors[spec.name] = values.astype(DTYPES[spec.datatype])
+    return tensors
+
+
+def shape_from_setting(
+    spec: TensorSpec, signature: Signature, given: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The shape of one row. The user may write it with the batch axis or without."""
+    shape = given[1:] if signature.max_batch and len(given) == len(spec.shape) + 1 else given
+    if not fits(shape, spec.shape):
+        raise bad_setting(
+            f"The settings give {spec.name} the shape {list(given)}; it takes {list(spec.shape)}."
+        )
+    return (1, *shape) if signature.max_batch else shape
+
+
+def require_sendable(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise NotRun(
+            f"The request would have {size >> 20} MiB, and at most {MAX_REQUEST_BYTES >> 20} MiB "
+            "are sent. Lower the model's 'max-batch', or the shapes of its inputs."
+        )
+
+
+def _shape(
+    spec: TensorSpec, signature: Signature, settings: ModelSettings, size: int
+) -> tuple[int, ...]:
+    if (given := settings.input(spec.name).shape) is not None:
+        return shape_from_setting(spec, signature, given)
+    shape = [size if axis < 0 else axis for axis in signature.full_shape(spec)]
+    if not signature.max_batch and len(shape) > 1 and spec.shape[0] < 0:
+        # Likely a batch axis that the config does not call one.
+        shape[0] = 1
+    if len(shape) == 4 and spec.shape[-3:] == (-1, -1, -1) and size > _SIZES[0]:
+        # Likely an image. Bytes tend to have their channels last, and floats first.
+        shape[-1 if spec.datatype == "UINT8" else -3] = 3
+    return tuple(shape)
+
+
+def _as_set(
+    spec: TensorSpec,
+    shape: tuple[int, ...],
+    own: InputSettings,
+    random: np.random.RandomState,
+    row: int,
+) -> Array:
+    try:
+        if own.values:
+            choices = cast(list(own.values), spec.datatype)
+            return choices[(np.arange(math.prod(shape)) + row) % choices.size].reshape(shape)
+        assert own.range
+        if spec.datatype == "BYTES":
+            raise ValueError("text has no range")
+        low, high = cast(list(own.range), spec.datatype).tolist()
+        if spec.datatype in FLOATS:
+            return random.uniform(low, high, shape).astype(DTYPES[spec.datatype])
+        return random.randint(low, high + 1, shape, dtype=DTYPES[spec.datatype])
+    except (ValueError, OverflowError) as fault:
+        observed = f"The settings of the {spec.datatype} input {spec.name} do not fit it: {fault}."
+        raise bad_setting(observed) from None
+
+
+def _guess(
+    spec: TensorSpec,
+    shape: tuple[int, ...],
+    recipe: Recipe,
+    random: np.random.RandomState,
+    first: int,
+) -> Array:
+    name, count = spec.name.lower(), math.prod(shape)
+    if spec.datatype == "BYTES":
+        kind = recipe.text or ("image" if _IMAGE.search(name) else "words")
+        return bytes_tensor([_text(kind, random) for _ in range(count)]).reshape(shape)
+    if _MASK.search(name):
+        return np.ones(shape)
+    if spec.datatype in FLOATS:
+        values = random.uniform(0.05, 1, shape)
+        return np.sort(values) if _BOX.search(name) else values
+    if spec.datatype == "BOOL":
+        # A lone flag is a switch, and off is the usual way.
+        return random.randint(0, 2, shape) if count > 1 or recipe.binary else np.zeros(shape)
+    if _ZEROS.search(name):
+        return np.zeros(shape)
+    if _POSITIONS.search(name):
+        return np.broadcast_to(np.arange(shape[-1]), shape)
+    if _LENGTH.search(name):
+        return np.full(shape, recipe.size)
+    if recipe.binary:
+        return random.randint(0, 2, shape) if count > 1 else np.zeros(shape)
+    if _BOX.search(name) or (count <= 8 and -1 not in spec.shape and not _IDS.search(name)):
+        # Small and ascending, so that bounds, counts and boxes select something.
+        return np.broadcast_to(first + np.arange(shape[-1]), shape)
+    return random.randint(1, 256 if spec.datatype == "UINT8" else 100, shape)
+
+
+def _text(kind: Text, random: np.random.RandomState) -> bytes:
+    if kind == "image":
+        return _png(random)
+    if kind == "number":
+        return str(random.randint(1, 100)).encode()
+    words = "the {} by the {} and a {}".format(*random.choice(_WORDS, 3))
+    return (json.dumps({"text": words}) if kind == "json" else words).encode()
+
+
+def _png(random: np.random.RandomState, side: int = 32) -> bytes:
+    def chunk(body: bytes) -> bytes:
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    lines = random.randint(0, 256, (side, 1 + 3 * side)).astype(np.uint8)
+    # Each line starts with its filter: none.
+    lines[:, 0] = 0
+    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    bodies = (b"IHDR" + header, b"IDAT" + zlib.compress(lines.tobytes(), 0), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, bodies))

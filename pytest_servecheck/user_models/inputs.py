@@ -1,0 +1,146 @@
+"""Every ordinary input that a model gets. They depend only on its signature and its settings."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.tensors import FLOATS, Array, Tensors, datatype_of, to_raw
+from pytest_servecheck.user_models.generation import (
+    Recipe,
+    generate,
+    recipes,
+    require_sendable,
+    shape_from_setting,
+)
+from pytest_servecheck.user_models.samples import read_expected, read_inputs
+from pytest_servecheck.user_models.signature import Signature
+
+_VARIANTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    label: str
+    inputs: Tensors
+    expected: Tensors | None = None
+    # None for a sample of the user's.
+    recipe: Recipe | None = None
+
+
+class Inputs:
+    def __init__(self, signature: Signature, settings: ModelSettings) -> None:
+        self._signature = signature
+        self._settings = settings
+        self.samples = [
+            Example(
+                f"sample {number}",
+                read_inputs(sample.inputs, signature),
+                read_expected(sample.expected, signature) if sample.expected else None,
+            )
+            for number, sample in enumerate(settings.samples, start=1)
+        ]
+
+    def guesses(self) -> Iterator[Example]:
+        """Generated requests, of which the model has to answer one."""
+        seen = set()
+        for recipe in recipes(self._signature):
+            inputs = self._generate(recipe, 0)
+            if (key := digest(inputs)) not in seen:
+                seen.add(key)
+                yield Example("the generated input", inputs, recipe=recipe)
+
+    def rows_like(self, answered: Example) -> Iterator[Tensors]:
+        """Distinct requests of one row each. The model may refuse those that are made up."""
+        if answered.recipe:
+            rows = (self._generate(answered.recipe, row) for row in range(_VARIANTS))
+        else:
+            rows = (row for row in self._sample_rows())
+        seen = set()
+        for row in rows:
+            if (key := digest(row)) not in seen:
+                seen.add(key)
+                yield row
+
+    def lengths_like(self, answered: Example) -> Iterator[Tensors]:
+        """Rows whose variable axes differ from one to the next."""
+        rows = self._sample_rows()
+        if recipe := answered.recipe:
+            sizes = [recipe.size, recipe.size + 3, max(recipe.size // 2, 1), recipe.size + 1]
+            rows = (self._generate(replace(recipe, size=n), row) for row, n in enumerate(sizes))
+        seen = []
+        for row in rows:
+            if shapes_of(row) not in seen:
+                seen.append(shapes_of(row))
+                yield row
+
+    def largest(self, row: Tensors) -> Tensors:
+        """The largest batch, with each input as large as its `max-shape`."""
+        signature, shapes = self._signature, {}
+        for spec in (spec for spec in signature.inputs if spec.name in row):
+            given = self._settings.input(spec.name).max_shape
+            shape = shape_from_setting(spec, signature, given) if given else row[spec.name].shape
+            shapes[spec.name] = (signature.max_batch, *shape[1:]) if signature.max_batch else shape
+        require_sendable(
+            sum(
+                size_of({name: row[name]}) * math.prod(shape) // max(row[name].size, 1)
+                for name, shape in shapes.items()
+            )
+        )
+        return {name: np.resize(row[name], shape) for name, shape in shapes.items()}
+
+    def _generate(self, recipe: Recipe, row: int) -> Tensors:
+        return generate(self._signature, self._settings, recipe, row)
+
+    def _sample_rows(self) -> Iterator[Tensors]:
+        rows = [sample.inputs for sample in self.samples]
+        if self._signature.max_batch:
+            rows = [row_of(batch, n) for batch in rows for n in range(row_count(batch))]
+        yield from rows
+        for step in range(1, _VARIANTS):
+            yield {name: self._varied(name, array, step) for name, array in rows[0].items()}
+
+    def _varied(self, name: str, array: Array, step: int) -> Array:
+        """Near the sample, since values far from it may be invalid."""
+        own = self._settings.input(name)
+        if own.values or "mask" in name.lower():
+            return array
+        if datatype_of(array) in FLOATS:
+            scaled = array.astype(np.float64) * (1 - step / 16)
+            return (np.clip(scaled, *own.range) if own.range else scaled).astype(array.dtype)
+        # A flat run of bytes is an encoded file, and a few integers are bounds.
+        is_encoded = datatype_of(array) == "UINT8" and array.squeeze().ndim < 2
+        return array if is_encoded or array.size <= 4 else np.roll(array, step)
+
+
+def stack(rows: Sequence[Tensors]) -> Tensors:
+    require_sendable(size_of(rows[0]) * len(rows))
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+
+def row_of(batch: Tensors, index: int) -> Tensors:
+    return {name: array[index : index + 1] for name, array in batch.items()}
+
+
+def row_count(batch: Tensors) -> int:
+    return min((len(array) for array in batch.values()), default=1)
+
+
+def shapes_of(tensors: Tensors) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape for name, array in tensors.items()}
+
+
+def size_of(tensors: Tensors) -> int:
+    return sum(len(to_raw(a)) if a.dtype == object else a.nbytes for a in tensors.values())
+
+
+def digest(tensors: Tensors) -> str:
+    hasher = hashlib.sha256(repr(sorted(shapes_of(tensors).items())).encode())
+    for name in sorted(tensors):
+        hasher.update(to_raw(tensors[name]))
+    return hasher.hexdigest()

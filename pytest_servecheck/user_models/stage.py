@@ -1,0 +1,177 @@
+"""A server for one model at a time, with the release's defaults and the user's arguments."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.messages import NoReply, Status
+from pytest_servecheck.servers.triton.frameworks import frameworks_needed, runtime_of
+from pytest_servecheck.user_models.catalog import Catalog, UserModel, with_dependencies
+from pytest_servecheck.user_models.signature import is_cached, step_names
+
+_NOT_LOADED = re.compile(
+    r"[Mm]odel '([^'\n]+)' is not ready|unknown model:? '([^'\n]+)'|Model (\S+) is not ready"
+)
+
+
+class LoadRefused(CheckFailed):
+    def __init__(self, name: str, wanted_by: str, status: Status) -> None:
+        why = "" if name == wanted_by else f", which {wanted_by} needs,"
+        super().__init__(
+            "load refused", f"The model {name}{why} did not load.", evidence=str(status)
+        )
+        self.model = name
+        self.said = status.message
+
+
+class Stage:
+    """Each model gets a new server, so that none holds memory or spoils the next one's checks."""
+
+    def __init__(self, catalog: Catalog, pool: Pool) -> None:
+        self._catalog = catalog
+        self._pool = pool
+        self._known = dict(catalog.known)
+        self._starts = 0
+        self._options: tuple[object, StartOptions] | None = None
+        self._loaded_on: Server | None = None
+        # How long each model's first load took.
+        self.load_seconds: dict[str, float] = {}
+
+    @property
+    def is_ours(self) -> bool:
+        return self._catalog.target.how != "url"
+
+    def group(self, *models: UserModel) -> list[UserModel]:
+        """These models and all that they call, as far as that is known by now."""
+        return with_dependencies([model.name for model in models], self._known)
+
+    def options(self, models: Sequence[UserModel]) -> StartOptions:
+        return StartOptions(
+            release_defaults=True,
+            frameworks=frameworks_needed(model.folder for model in models if model.folder),
+            remote_repository=self._catalog.remote,
+        )
+
+    def server(self, model: UserModel) -> Server:
+        """The model's server, on which it may not be loaded yet."""
+        keeper = (model.name, self._starts)
+        if self._options is None or self._options[0] != keeper:
+            self._options = (keeper, self.options(self.group(model)))
+        server = self._pool.kept(self._catalog.target, *self._options)
+        mark_in_use(server, model)
+        return server
+
+    def loaded(self, model: UserModel) -> Server:
+        __tracebackhide__ = True
+        server = self.server(model)
+        if server is not self._loaded_on:
+            try:
+                for each in self.group(model):
+                    self._load(server, each, model)
+            except LoadRefused as refusal:
+                if self.learn_dependency(model, refusal.said):
+                    return self.loaded(model)
+                raise
+            finally:
+                mark_in_use(server, model)
+            if self.is_ours:
+                self._turn_caches_off(server, [each.name for each in reversed(self.group(model))])
+            self._loaded_on = server
+        return server
+
+    def restart(self) -> None:
+        """The next use gets a new server."""
+        self._starts += self.is_ours
+
+    def clear(self) -> None:
+        """Stop the last model's server, which would hold memory that the next start needs."""
+        self._pool.release()
+
+    def learn_dependency(self, model: UserModel, said: str) -> bool:
+        """True if the error names another model of the repository, which is loaded from now on."""
+        named = {name for match in _NOT_LOADED.findall(said) for name in match}
+        new = sorted(named & self._known.keys() - {each.name for each in self.group(model)})
+        if new:
+            known = self._known[model.name]
+            self._known[model.name] = replace(known, depends_on=(*known.depends_on, *new))
+            self._starts += 1
+        return bool(new)
+
+    def load_timeout(self, model: UserModel) -> float:
+        return model.settings.load_timeout or self._catalog.target.settings.load_timeout
+
+    @contextmanager
+    def reconfigured(self, model: UserModel, changes: Mapping[str, Any]) -> Iterator[None]:
+        try:
+            self._reconfigure(self.loaded(model), model.name, changes)
+            yield
+        finally:
+            self.restart()
+
+    def _load(self, server: Server, model: UserModel, wanted_by: UserModel) -> None:
+        if not self.is_ours and server.client().model_ready(model.name):
+            return
+        if not self.is_ours and not (model.folder and "load" in server.target.settings.allow):
+            raise NotRun(
+                f"The running server does not have {model.name} ready. It is loaded there only "
+                'from a folder, and only if the settings have allow = ["load"].'
+            )
+        if model.folder:
+            require_backend(server, model)
+            try:
+                server.repository.stage(model.name, {".": model.folder})
+            except (BadInput, OSError) as error:
+                status = Status("not sent", "client-error", f"copy {model.name}", str(error))
+                raise LoadRefused(model.name, wanted_by.name, status) from None
+        began = time.monotonic()
+        try:
+            status = server.repository.load(model.name, self.load_timeout(model))
+        except NoReply as failure:
+            failure.observed = f"The load of {model.name} did not return. {failure.observed}"
+            failure.fix = "If it is only slow, raise the model's 'load-timeout'."
+            raise
+        if not status.ok:
+            raise LoadRefused(model.name, wanted_by.name, status)
+        self.load_seconds.setdefault(model.name, time.monotonic() - began)
+
+    def _turn_caches_off(self, server: Server, names: Sequence[str]) -> None:
+        """A cached response agrees with the first, whatever the model would have said."""
+        for name in names:
+            config = server.config(name)
+            if is_cached(config):
+                self._reconfigure(server, name, {"response_cache": {"enable": False}})
+            # The steps of a remote ensemble are known to the server alone.
+            self._turn_caches_off(server, [n for n in step_names(config) if n not in names])
+
+    def _reconfigure(self, server: Server, name: str, changes: Mapping[str, Any]) -> None:
+        """A release that cannot do this stays as it was, and the check that needs it sees so."""
+        config = {**server.config(name), **changes}
+        server.repository.reconfigure(name, config, self.load_timeout(self._known[name]))
+
+
+def require_backend(server: Server, model: UserModel) -> None:
+    """A server from a wheel lacks backends that its release has, which is not the model's fault.
+
+    Any other server is asked to load the model, and its refusal is a failure.
+    """
+    if server.spec.build and model.folder and (runtime := runtime_of(model.folder)):
+        with suppress(Unsupported):
+            server.require_runtime(runtime)
+
+
+def mark_in_use(server: Server, model: UserModel) -> None:
+    """For the result, which says whether a hosted backend ran the model."""
+    runtime = runtime_of(model.folder) if model.folder else None
+    server.repository.touched.pop(model.name, None)
+    server.repository.touched[model.name] = Model(model.name, "", (), (), runtime=runtime or "")

@@ -1,0 +1,207 @@
+"""One version of one model under test: what it was asked, and what it answered."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import islice, product
+from typing import Any
+
+from pytest_servecheck.core.model_settings import EVERY
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.protocols.client import Transport
+from pytest_servecheck.user_models.calls import Answer, Caller, Refusal
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.causes import CRASH, server_fault
+from pytest_servecheck.user_models.comparison import Comparer, Computation
+from pytest_servecheck.user_models.first_answers import first_answers
+from pytest_servecheck.user_models.inputs import Inputs, stack
+from pytest_servecheck.user_models.signature import read_signature
+from pytest_servecheck.user_models.stage import Stage
+
+ROWS = 4
+_REPEATS = 3
+
+
+class Trial:
+    """Making one sends the first requests, so it raises unless the model answers."""
+
+    def __init__(self, stage: Stage, model: UserModel, version: str) -> None:
+        self.stage = stage
+        self.model = model
+        self.version = version
+        self.settings = model.settings
+        server = stage.loaded(model)
+        self.signature = read_signature(server, model.name, version, self.settings)
+        self.inputs = Inputs(self.signature, self.settings)
+        self.comparer = Comparer(self.settings, server.device)
+        # Guesses that were turned down before one was answered.
+        self.refusals: list[Refusal] = []
+        # Outputs that a check has found fault with, and that later checks leave alone.
+        self.faulty: set[str] = set()
+        # Outputs that have been shown to be repeatable.
+        self.shown_steady: tuple[str, ...] = ()
+        self.answered = first_answers(self.caller, self.inputs, self.refusals)
+        self.example, self.answer = self.answered[0]
+        for _, answer in self.answered:
+            self._learn_scales(answer)
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.stage.loaded(self.model), self.model, self.version, self.signature)
+
+    def call(self, inputs: Tensors, **how: Any) -> Answer:
+        __tracebackhide__ = True
+        while True:
+            try:
+                return self.caller(inputs, **how)
+            except Refusal as refusal:
+                if not self.stage.learn_dependency(self.model, refusal.said):
+                    raise
+
+    @property
+    def outputs(self) -> list[str]:
+        """Those that it gives, and that no check has failed."""
+        given = {
+            name: None for _, answer in self.answered for each in answer.responses for name in each
+        }
+        return [name for name in given if name not in self.faulty]
+
+    @cached_property
+    def rows(self) -> list[Answer]:
+        """Up to `ROWS` distinct requests of one row, each answered alone."""
+        return list(islice(self.answers_to(self.inputs.rows_like(self.example)), ROWS))
+
+    @cached_property
+    def batches(self) -> list[tuple[list[Answer], Answer]]:
+        """Batches of those rows in changing sizes and orders, each with its answer."""
+        largest, rows = self.signature.max_batch, self.rows
+        # The first two differ in one neighbour only. The last finds what a large batch left.
+        orders = [[0, 1], [0, 2], [1], list(range(largest, 0, -1)), [1, 0], [0]]
+        batches = [
+            [rows[n % len(rows)] for n in order] for order in orders if len(order) <= largest
+        ]
+        return [(batch, self._call_batch(batch)) for batch in batches]
+
+    @cached_property
+    def seconds(self) -> float:
+        """What one warm request takes."""
+        caller, began = self.caller, time.monotonic()
+        caller(self.example.inputs)
+        return time.monotonic() - began
+
+    @cached_property
+    def repeats(self) -> list[tuple[Answer, Answer]]:
+        """Further answers to the first requests, each with the first answer."""
+        firsts = [answer for _, answer in self.answered]
+        return [(self.call(first.inputs), first) for first in firsts * (_REPEATS - 1)]
+
+    @cached_property
+    def unsteady(self) -> dict[str, CheckFailed]:
+        """The outputs that differ when a request is repeated, beyond those declared random."""
+        names = [name for name in self.outputs if not is_among(name, self.settings.random)]
+        found: dict[str, CheckFailed] = {}
+        for name, (again, first) in product(names, self.repeats):
+            try:
+                self.assert_same(again, first, [name], "same")
+            except CheckFailed as failure:
+                if failure.symptom == "bad setting":
+                    raise
+                found.setdefault(name, failure)
+        self.shown_steady = tuple(name for name in names if name not in found)
+        return found
+
+    @property
+    def roomiest(self) -> Transport | None:
+        """gRPC where it is in reach: HTTP may limit a request's size, which is another rule."""
+        return "grpc-raw" if "grpc" in self.caller.server.endpoints else None
+
+    def time_for(self, rows: float) -> float:
+        """Time on top of the deadline, unless the user set one for this model."""
+        return 0.0 if self.settings.request_timeout else 3 * rows * self.seconds
+
+    def require_no_cache(self) -> None:
+        if self.signature.cached:
+            raise NotRun(
+                f"The response cache of {self.model.name} could not be turned off, and would "
+                "answer in its place. Check it on a server of our own, from 22.06 on."
+            )
+
+    def steady_outputs(self, notes: list[str], *, but: Collection[str] = ()) -> list[str]:
+        """The outputs whose values can be compared. `notes` gets those that cannot."""
+        self.require_no_cache()
+        declared = [*self.settings.random, *but]
+        names = [name for name in self.outputs if not is_among(name, declared)]
+        steady = [name for name in names if name not in self.unsteady]
+        if not steady and (names or self.faulty):
+            raise NotRun(
+                f"{self.model.label(self.version)} has no sound and repeatable output to compare."
+            )
+        if not steady:
+            raise Unsupported("The settings declare that none of its outputs can be compared so.")
+        if left_out := sorted({*self.outputs, *self.faulty} - {*steady}):
+            notes.append(f"Not compared: {', '.join(left_out)}.")
+        return steady
+
+    def answers_to(self, requests: Iterator[Tensors]) -> Iterator[Answer]:
+        """Made-up requests that the model turns down are passed over."""
+        for inputs in requests:
+            try:
+                answer = self.call(inputs)
+            except Refusal as refusal:
+                if server_fault(refusal.said) == CRASH:
+                    raise
+                self.refusals.append(refusal)
+            else:
+                self._learn_scales(answer)
+                yield answer
+
+    def assert_same(
+        self, actual: Answer, expected: Answer, names: Sequence[str], kind: Computation
+    ) -> None:
+        __tracebackhide__ = True
+        try:
+            if len(actual.responses) != len(expected.responses):
+                counts = f"{len(actual.responses)} responses; expected {len(expected.responses)}"
+                raise CheckFailed("wrong count", f"The model sent {counts}.")
+            for got, wanted in zip(actual.responses, expected.responses, strict=True):
+                for name in (name for name in names if name in wanted):
+                    if name not in got:
+                        raise CheckFailed("missing output", f"There is no output {name!r}.")
+                    self.comparer.assert_agree(name, got[name], wanted[name], kind)
+        except CheckFailed as failure:
+            failure.evidence = f"{actual.exchange}\n{failure.evidence}".strip()
+            raise
+
+    def tells_apart(self, answers: Sequence[Answer], names: Sequence[str]) -> bool:
+        """Whether a swap among these would show."""
+        try:
+            for other in answers[1:]:
+                self.assert_same(other, answers[0], names, "other")
+        except CheckFailed as failure:
+            if failure.symptom == "bad setting":
+                raise
+            return True
+        return False
+
+    def _call_batch(self, batch: Sequence[Answer]) -> Answer:
+        inputs = stack([row.inputs for row in batch])
+        try:
+            return self.call(inputs, transport=self.roomiest, extra_s=self.time_for(len(batch)))
+        except CheckFailed as failure:
+            heading = f"Each row is answered alone, and a batch of {len(batch)} is not."
+            failure.observed = f"{heading} {failure.observed}"
+            failure.fix = (
+                "Make it take batches up to max_batch_size, or lower that in config.pbtxt."
+            )
+            raise
+
+    def _learn_scales(self, answer: Answer) -> None:
+        for name, values in (item for each in answer.responses for item in each.items()):
+            self.comparer.learn_scale(name, values)
+
+
+def is_among(name: str, declared: Collection[str]) -> bool:
+    return name in declared or EVERY in declared
