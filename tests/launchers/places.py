@@ -1,5 +1,6 @@
 """The two ways of starting a server, as the tests name them."""
 
+import os
 import re
 import subprocess
 
@@ -7,6 +8,8 @@ import pytest
 
 from tests.images import IMAGE
 
+# As it is before any test points DOCKER_HOST at a forwarder.
+_ENV = dict(os.environ)
 SETTINGS = f'[tool.servecheck]\nimage = "{IMAGE}"\nmemory = "2g"\n'
 PROCESS, CONTAINER = "triton+local:2.51", "triton:24.10"
 both_launchers = pytest.mark.parametrize(
@@ -20,7 +23,7 @@ both_launchers = pytest.mark.parametrize(
 
 def docker(*arguments, **options):
     command = ["docker", *map(str, arguments)]
-    return subprocess.check_output(command, text=True, timeout=300, **options).strip()
+    return subprocess.check_output(command, env=_ENV, text=True, timeout=300, **options).strip()
 
 
 def containers_of(run):

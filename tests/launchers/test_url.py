@@ -15,6 +15,10 @@ from tests.running import run_servecheck, write_files
 
 TOKEN = "s3cr3t-t0ken"
 HEADERS = 'headers = { Authorization = "Bearer ${TOKEN}" }\n'
+_SHOWS_THE_HEADERS = """
+def test_it(servecheck_server):
+    assert not servecheck_server.endpoints["http"].headers
+"""
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +89,7 @@ def test_when_allowed_the_zoo_is_sent_and_taken_back(running, behind_tls, tmp_pa
 
 def test_a_secret_in_a_failure_of_the_users_own_test_is_masked(behind_tls, tmp_path):
     target, settings, _ = behind_tls
-    test = "def test_it(servecheck_server):\n    assert not servecheck_server.endpoints['http'].headers"
-    write_files(project_in(tmp_path, settings + HEADERS), {"test_own.py": test})
+    write_files(project_in(tmp_path, settings + HEADERS), {"test_own.py": _SHOWS_THE_HEADERS})
     options = (f"--servecheck-target={target}", "--servecheck-rule=protocol.server-live")
 
     run = run_servecheck(

@@ -29,6 +29,8 @@ _WITHOUT_A_DAEMON = "Without one, use a +local target, which also runs inside th
 class Daemon:
     def __init__(self, address: str) -> None:
         self.address = address
+        # Until it has refused them.
+        self.raises_ulimits = True
         try:
             # Unlike testcontainers' DockerContainer, this starts no Ryuk, and so pulls none.
             self.client = DockerClient(timeout=_TIMEOUT_S)

@@ -121,6 +121,10 @@ class ContainerLauncher(Launcher):
         notices = []
         if self._daemon.info.get("MemoryLimit") is False:
             notices.append("The daemon cannot cap memory, so the 'memory' setting did nothing.")
+        if not self._daemon.raises_ulimits:
+            notices.append(
+                "The daemon cannot raise the memlock and stack limits, as NVIDIA advises."
+            )
         if self._image.architecture != self._daemon.version["Arch"]:
             notices.append(f"The image is for {self._image.architecture}, and ran emulated.")
         return notices
@@ -174,10 +178,10 @@ class ContainerLauncher(Launcher):
         settings = self.target.settings
         access = Access.of(self._daemon, settings.user or self._image.user)
         mounts, copies = split_mounts(settings.mounts, access)
-        weights, raise_ulimits = large_files(REPOSITORY, staged, access), True
+        weights = large_files(REPOSITORY, staged, access)
         while True:
             try:
-                container = self._create(spec, [*mounts, *weights], raise_ulimits)
+                container = self._create(spec, [*mounts, *weights])
                 self._copy("/", {**copies, f"{REPOSITORY}/.keep": b""})
                 for name, files in staged.items():
                     self._copy(f"{REPOSITORY}/{name}", files, [each.target for each in weights])
@@ -186,8 +190,8 @@ class ContainerLauncher(Launcher):
             except APIError as error:
                 remove_container(self._daemon, self._name)
                 said = reason_of(error).lower()
-                if raise_ulimits and "rlimit" in said:
-                    raise_ulimits = False
+                if self._daemon.raises_ulimits and "rlimit" in said:
+                    self._daemon.raises_ulimits = False
                 elif weights and "mount" in said:
                     weights = []
                 elif "already in use" in said or "already allocated" in said:
@@ -198,7 +202,7 @@ class ContainerLauncher(Launcher):
                         error
                     ) from None
 
-    def _create(self, spec: LaunchSpec, mounts: Sequence[Mount], raise_ulimits: bool) -> Any:
+    def _create(self, spec: LaunchSpec, mounts: Sequence[Mount]) -> Any:
         settings, ids = self.target.settings, [self._gpu] if self._gpu else []
         # NVIDIA's images ask for every GPU, and get them where NVIDIA's runtime is the default.
         hidden = {} if self._wants_gpu else {"NVIDIA_VISIBLE_DEVICES": "void"}
@@ -213,7 +217,7 @@ class ContainerLauncher(Launcher):
             mounts=request.bind_mounts(mounts),
             device_requests=[devices.device_request(self._daemon, ids)] if self._wants_gpu else [],
             **request.program(spec, self._image, settings),
-            **request.limits(settings, raise_ulimits=raise_ulimits),
+            **request.limits(settings, raise_ulimits=self._daemon.raises_ulimits),
         )
 
     def _copy(self, folder: str, files: Files, mounted: Sequence[str] = ()) -> None:

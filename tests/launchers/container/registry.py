@@ -9,6 +9,7 @@ import tarfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 _TYPE = "application/vnd.docker.{}"
 
@@ -28,26 +29,31 @@ def tar_of(files):
 
 
 class Registry(ThreadingHTTPServer):
-    """Has `public:1`, with 3 MB and no server in it, `arm-only:1` and `private:1`."""
+    """Has `public:1` (3 MB, and no server), `foreign:1`, `arm-only:1` and `private:1`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.requests = []
         self.contents = {"/v2/": ("application/json", b"{}")}
-        layer = tar_of({"filler": os.urandom(3_000_000)})
-        rootfs = {"type": "layers", "diff_ids": [digest(layer)]}
-        config = {"architecture": "amd64", "os": "linux", "config": {}, "rootfs": rootfs}
-        self.manifest = self._add(
-            "public/manifests",
-            "distribution.manifest.v2+json",
-            config=self._add(
-                "public/blobs", "container.image.v1+json", json.dumps(config).encode()
-            ),
-            layers=[self._add("public/blobs", "image.rootfs.diff.tar.gzip", gzip.compress(layer))],
-        )
+        self.manifest = self._add_image("public", "amd64", {"filler": os.urandom(3_000_000)})
+        program = bytearray(Path("/bin/true").read_bytes())
+        # The ELF header's e_machine. No emulator is registered for this one, Motorola's 88000.
+        program[18:20] = (5).to_bytes(2, "little")
+        self._add_image("foreign", "arm64", {"bin/tritonserver": program})
         for_arm = {**self.manifest, "platform": {"architecture": "arm64", "os": "linux"}}
         self._add("arm-only/manifests", "distribution.manifest.list.v2+json", manifests=[for_arm])
+
+    def _add_image(self, name, architecture, files):
+        layer, blobs = tar_of(files), f"{name}/blobs"
+        rootfs = {"type": "layers", "diff_ids": [digest(layer)]}
+        config = {"architecture": architecture, "os": "linux", "config": {}, "rootfs": rootfs}
+        return self._add(
+            f"{name}/manifests",
+            "distribution.manifest.v2+json",
+            config=self._add(blobs, "container.image.v1+json", json.dumps(config).encode()),
+            layers=[self._add(blobs, "image.rootfs.diff.tar.gzip", gzip.compress(layer))],
+        )
 
     def _add(self, folder, kind, content=None, **fields):
         kind = _TYPE.format(kind)

@@ -1,4 +1,4 @@
-"""Images derived from the test image, and a look at what reaches the daemon."""
+"""An image derived from the test image, and a look at what reaches the daemon."""
 
 import json
 import re
@@ -18,14 +18,13 @@ def unique_name():
 
 
 @contextmanager
-def derived_image(*changes, folder=None):
-    """The test image, changed by Dockerfile instructions, with `folder` copied over its root."""
+def derived_image(folder):
+    """The test image, with `folder` copied over its root."""
     name = unique_name()
     docker("create", f"--name={name}", TEST_IMAGE)
     try:
-        if folder:
-            docker("cp", f"{folder}/.", f"{name}:/")
-        docker("commit", *(f"--change={change}" for change in changes), name, name)
+        docker("cp", f"{folder}/.", f"{name}:/")
+        docker("commit", name, name)
         yield name
     finally:
         docker("rm", name)

@@ -2,10 +2,14 @@
 
 import os
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.launch import LaunchSpec
+from pytest_servecheck.core.settings import TargetSettings
+from pytest_servecheck.launchers.container.request import program
 from pytest_servecheck.launchers.container.route import Route
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from tests.launchers.booting import assert_serves, booted, failure_to_boot
@@ -14,7 +18,6 @@ from tests.launchers.container.support import (
     container_of,
     create_requests,
     daemon_over_tcp,
-    derived_image,
     inspect,
 )
 from tests.launchers.places import CONTAINER, docker, project_in
@@ -105,26 +108,33 @@ def test_ulimits_that_the_daemon_cannot_grant_are_given_up(tmp_path, monkeypatch
     ]
 
 
-def test_an_entrypoint_that_is_the_server_is_bypassed(tmp_path):
-    with (
-        derived_image('ENTRYPOINT ["tritonserver", "--model-repository=/baked"]') as image,
-        booted(tmp_path, f"triton+image:{image}") as server,
-    ):
-        assert_serves(server)
+@pytest.mark.parametrize(
+    ("entrypoint", "bypassed"),
+    [
+        (("/opt/nvidia/nvidia_entrypoint.sh",), False),
+        (("/opt/tritonserver/entry.sh",), False),
+        (("/opt/tritonserver/bin/tritonserver",), True),
+        (("/bin/sh", "-c", "tritonserver --model-repository=/baked"), True),
+    ],
+)
+def test_an_entrypoint_that_is_the_server_is_bypassed(entrypoint, bypassed):
+    spec = LaunchSpec(("env", "LD_PRELOAD=/ops.so", "tritonserver", "--flag"))
+
+    asked = program(spec, SimpleNamespace(entrypoint=entrypoint), TargetSettings())
+
+    assert [*asked.get("entrypoint", ()), *asked["command"]] == list(spec.command)
+    assert ("entrypoint" in asked) == bypassed
 
 
-def test_an_entrypoint_that_drops_our_arguments_is_named_and_can_be_bypassed(tmp_path):
-    script = "#!/bin/sh\nexec tritonserver --model-repository=/mnt\n"
-    (write_files(tmp_path / "root", {"start": script}) / "start").chmod(0o755)
-    with derived_image('ENTRYPOINT ["/start"]', folder=tmp_path / "root") as image:
-        options = (f"--servecheck-target=triton+image:{image}", "--servecheck-gpu=off")
+def test_an_entrypoint_that_drops_our_arguments_is_named(tmp_path):
+    project_in(tmp_path, 'entrypoint = ["sh", "-c", "exec tritonserver --model-repository=/mnt"]')
 
-        run = run_servecheck(project_in(tmp_path), *options, "--servecheck-only=protocol")
+    run = run_servecheck(tmp_path, f"--servecheck-target={CONTAINER}", "--servecheck-only=protocol")
 
-        assert [*run.outcomes().values()].count("failed") == 1, run
-        assert "entrypoint = []" in run.output
-        with booted(tmp_path, f"triton+image:{image}", "entrypoint = []") as server:
-            assert_serves(server)
+    assert [*run.outcomes().values()].count("failed") == 1, run
+    assert "entrypoint = []" in run.output
+    with booted(tmp_path, CONTAINER, "entrypoint = []") as server:
+        assert inspect(server)["Path"] == "tritonserver"
 
 
 def test_too_little_shared_memory_is_named(tmp_path):

@@ -36,7 +36,7 @@ def image_that_lists_gpus(tmp_path_factory):
     root = write_files(tmp_path_factory.mktemp("root"), {"usr/bin/nvidia-smi": NVIDIA_SMI})
     (root / "usr/bin/nvidia-smi").chmod(0o755)
     root.chmod(0o755)
-    with derived_image(folder=root) as image:
+    with derived_image(root) as image:
         yield f"triton+image:{image}"
 
 
@@ -64,7 +64,7 @@ def test_podman_is_asked_for_cdi_devices():
 
 def test_off_never_asks_and_hides_the_gpus(tmp_path, monkeypatch):
     with daemon_over_tcp(monkeypatch) as daemon, booted(tmp_path, CONTAINER, gpu=False):
-        [request] = create_requests(daemon)
+        request = create_requests(daemon)[-1]
 
     assert not request["HostConfig"].get("DeviceRequests")
     assert "NVIDIA_VISIBLE_DEVICES=void" in request["Env"]

@@ -1,6 +1,5 @@
 """Pulls by the real daemon, from a registry on loopback."""
 
-import platform
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,8 +9,7 @@ from testcontainers.core.config import testcontainers_config
 from pytest_servecheck.launchers.container import images
 from pytest_servecheck.launchers.container.daemon import connect
 from tests.launchers.booting import failure_to_boot
-from tests.launchers.container.registry import running_registry, tar_of
-from tests.launchers.container.support import unique_name
+from tests.launchers.container.registry import running_registry
 from tests.launchers.places import docker, project_in
 from tests.running import run_servecheck
 
@@ -22,8 +20,8 @@ pytestmark = pytest.mark.docker
 def registry():
     with running_registry() as registry:
         yield registry
-    if docker("images", "--quiet", f"{registry.address}/public"):
-        docker("rmi", f"{registry.address}/public:1")
+    for name in docker("images", "--format={{.Repository}}:1", f"{registry.address}/*").split():
+        docker("rmi", name)
 
 
 def test_workers_share_one_pull_which_tells_its_progress_and_digest(
@@ -60,6 +58,7 @@ def test_the_mirror_of_docker_hub_is_used_for_its_names_only(registry, tmp_path,
         ("absent:1", "the registry has no such image", "Check the name and the tag"),
         ("private:1", "it is private", "docker login"),
         ("arm-only:1", "not published for this machine's architecture", "architecture"),
+        ("foreign:1", "built for arm64, and the daemon runs on amd64", "--platform=linux/amd64"),
         ("public:1", "The image has no server on its PATH", "-sdk"),
         ("Upper:1", "refused to look up the image", ""),
     ],
@@ -78,21 +77,6 @@ def test_a_registry_that_is_down_is_named(tmp_path):
     assert (
         "cannot get it from its registry" in failure_to_boot(tmp_path, f"triton+image:{name}").cause
     )
-
-
-def test_an_image_of_another_architecture_is_named(tmp_path):
-    assert platform.machine() == "x86_64"
-    program, name = bytearray(Path("/bin/true").read_bytes()), unique_name()
-    # The ELF header's e_machine. No emulator is registered for this one, Motorola's 88000.
-    program[18:20] = (5).to_bytes(2, "little")
-    (tmp_path / "image.tar").write_bytes(tar_of({"bin/tritonserver": program}))
-    docker("import", "--platform=linux/arm64", tmp_path / "image.tar", name)
-    try:
-        error = failure_to_boot(tmp_path, f"triton+image:{name}")
-    finally:
-        docker("rmi", name)
-
-    assert "built for arm64, and the daemon runs on amd64" in error.cause, error.evidence
 
 
 def test_require_fails_before_a_pull_where_there_is_no_gpu(registry, tmp_path):
