@@ -74,7 +74,10 @@ def test_outputs_are_as_declared(bench: Bench, model: UserModel, version: str) -
     """The reply has each output, with the datatype and shape that are declared for it."""
     trial = bench.trial(model, version)
     signature = trial.signature
-    fix = "Correct config.pbtxt or the model. The server does not hold one to the other."
+    fix = "Correct the declaration or the model. The server does not hold one to the other."
+    has_shapes = any(own.shape is not None for own in trial.settings.outputs.values())
+    if not (signature.declares_outputs or has_shapes):
+        raise Unsupported("The model declares no outputs, and its settings give no 'shape'.")
 
     faults = {}
     for _, answer in trial.answered:

@@ -30,24 +30,25 @@ def test_transports_agree(bench: Bench, model: UserModel, version: str, check: C
         raise Unsupported("A decoupled model answers on a gRPC stream only.")
     tensors = [trial.example.inputs, *trial.answer.responses]
     encodings: list[Transport] = ["http-json", "grpc-raw", "grpc-typed"]
+    usual = trial.caller.server.client().transport
+    first = "binary HTTP" if usual == "http-binary" else usual
+    others = [each for each in encodings if each != usual]
 
     answers = {}
-    for transport in (each for each in encodings if all(_carries(each, t) for t in tensors)):
+    for transport in (each for each in others if all(_carries(each, t) for t in tensors)):
         try:
             answers[transport] = trial.call(trial.example.inputs, transport=transport)
         except CheckFailed as failure:
-            failure.observed = (
-                f"What binary HTTP answers fails over {transport}. {failure.observed}"
-            )
+            failure.observed = f"What {first} answers fails over {transport}. {failure.observed}"
             raise
     names = trial.steady_outputs(check.notes)
     for transport, answer in answers.items():
         try:
             trial.assert_same(answer, trial.answer, names, "same")
         except CheckFailed as failure:
-            failure.observed = f"{transport} and binary HTTP disagree. {failure.observed}"
+            failure.observed = f"{transport} and {first} disagree. {failure.observed}"
             raise
-    check.notes.append(f"Compared with binary HTTP: {', '.join(answers)}.")
+    check.notes.append(f"Compared with {first}: {', '.join(answers)}.")
 
 
 @rule("model.each-output", source=f"{REST}#request-output", risk="none")
@@ -64,7 +65,10 @@ def test_each_output_alone(bench: Bench, model: UserModel, version: str, check: 
         try:
             answer = trial.call(trial.example.inputs, outputs=[name])
             given = sorted({each for response in answer.responses for each in response})
-            expect(given == [name], "wrong outputs", f"The reply has {given}.", answer.exchange)
+            # The protocol does not forbid further outputs, and only some servers filter them.
+            filters = trial.caller.server.claims("checked-signatures")
+            is_right = given == [name] if filters else name in given
+            expect(is_right, "wrong outputs", f"The reply has {given}.", answer.exchange)
             # A stream leaves out the responses that do not have it.
             if name in steady and len(answer.responses) == len(trial.answer.responses):
                 trial.assert_same(answer, trial.answer, [name], "other")

@@ -33,6 +33,8 @@ DTYPES: Mapping[str, np.dtype[Any]] = {
 }
 FLOATS = ("FP16", "BF16", "FP32", "FP64")
 INTEGERS = tuple(name for name in DTYPES if "INT" in name)
+# The name of an input that nothing names.
+LONE_INPUT = "input-0"
 
 _LENGTH = struct.Struct("<I")
 

@@ -80,6 +80,9 @@ class Pool:
             self._shared, self._keeper = self._start_shared(target), None
         server = self._boot_again(target, options)
         self._lend(server, 0)
+        if not server_kind(target.server).loads_at_start:
+            for name in options.load_at_start:
+                server.repository.load(name, options.load_timeout_s)
         return server
 
     def find_death(self, failure: BaseException | None) -> ServerDied | None:

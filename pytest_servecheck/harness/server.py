@@ -73,6 +73,9 @@ class Server:
             elif feature not in self._identity.features:
                 raise Unsupported(f"The server does not claim the feature {feature!r}.")
 
+    def claims(self, feature: str) -> bool:
+        return feature in self._identity.features and feature not in self.spec.turned_off
+
     def require_runtime(self, runtime: str) -> None:
         """End the test as `unsupported` or `not-run` unless the server can run such models."""
         self._kind.require_runtime(runtime, self._identity, self.spec, self.stack)

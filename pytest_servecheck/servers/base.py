@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -17,6 +18,7 @@ from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site, 
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.rule import OIP, Rule
 from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.tensors import TensorSpec
 from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
 from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
@@ -69,6 +71,19 @@ class Premises:
     log: Callable[[], str]
 
 
+@dataclass(frozen=True)
+class StoredModel:
+    """One of the user's models, as its files show it."""
+
+    folder: Path
+    # What the server's repository gets under the model's name.
+    files: Files
+    versions: tuple[str, ...] = ()
+    runtime: str = ""
+    # For a model that tells its server nothing of its inputs.
+    inputs: tuple[TensorSpec, ...] = ()
+
+
 class Control(ABC):
     """The calls that manage a live server."""
 
@@ -110,6 +125,8 @@ class ServerKind(ABC):
     # How the sources that bind this server start. A zoo rule with none of them is unsupported.
     # None leaves it to features and runtimes alone.
     follows: tuple[str, ...] | None = None
+    # False where `StartOptions.load_at_start` is to be done by calls once the server is live.
+    loads_at_start = True
     # A server with another API than the Open Inference Protocol sets both, and overrides `client`.
     api: str = OIP
     transports: tuple[Transport, ...] = TRANSPORTS
@@ -126,6 +143,10 @@ class ServerKind(ABC):
         """That of "http-json" is an HttpClient, and its `live` says when the server has started."""
         make = HttpClient if transport.startswith("http") else GrpcClient
         return make(endpoint, transport, timeout_s)
+
+    def find_models(self, repository: Path) -> Mapping[str, StoredModel] | None:
+        """The user's models by name. None where each is a folder of numbered versions."""
+        return None
 
     @abstractmethod
     def expand(self, target: Target) -> list[Target]:

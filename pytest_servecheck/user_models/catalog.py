@@ -9,10 +9,12 @@ from pathlib import Path
 
 from pytest_servecheck.artifacts.repository import dependencies, list_models, served_versions
 from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.model_settings import EVERY, ModelSettings
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
 from pytest_servecheck.diagnosis.inspection import existing
+from pytest_servecheck.servers.base import StoredModel, server_kind
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,13 @@ class UserModel:
     # "" leaves the choice to the server, as most clients do. Several are each named.
     versions: tuple[str, ...] = ("",)
     depends_on: tuple[str, ...] = ()
+    # Set where its server has a layout of its own.
+    stored: StoredModel | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def files(self) -> Files:
+        assert self.folder
+        return self.stored.files if self.stored else {".": self.folder}
 
     def label(self, version: str) -> str:
         return f"{self.name}/{version}" if version else self.name
@@ -55,13 +64,18 @@ def read_catalog(target: Target, listed: Iterable[str] = ()) -> Catalog:
     """`listed` holds the names that the server finds in a remote repository."""
     repository, tables = target.settings.model_repository, target.settings.models
     folders: Mapping[str, Path | None]
+    stored: Mapping[str, StoredModel] = {}
     if isinstance(repository, Path):
-        folders, chosen = _local_folders(repository)
+        stored = server_kind(target.server).find_models(existing(repository)) or {}
+        folders = {name: model.folder for name, model in stored.items()}
+        folders, chosen = (folders, list(folders)) if stored else _local_folders(repository)
     else:
         chosen = sorted(listed if repository else tables)
         folders = dict.fromkeys(chosen)
     known = {
-        name: _describe(name, folder, tables.get(name) or ModelSettings(), folders)
+        name: _describe(
+            name, folder, tables.get(name) or ModelSettings(), folders, stored.get(name)
+        )
         for name, folder in folders.items()
     }
     ordered = with_dependencies(chosen, known)
@@ -119,9 +133,16 @@ def _local_folders(repository: Path) -> tuple[dict[str, Path], list[str]]:
 
 
 def _describe(
-    name: str, folder: Path | None, settings: ModelSettings, names: Collection[str]
+    name: str,
+    folder: Path | None,
+    settings: ModelSettings,
+    names: Collection[str],
+    stored: StoredModel | None,
 ) -> UserModel:
-    versions = tuple(each.name for each in served_versions(folder)) if folder else ()
+    if stored:
+        versions = stored.versions
+    else:
+        versions = tuple(each.name for each in served_versions(folder)) if folder else ()
     called = dict.fromkeys([*(dependencies(folder) if folder else ()), *settings.depends_on])
     return UserModel(
         name,
@@ -129,4 +150,5 @@ def _describe(
         settings,
         versions if len(versions) > 1 else ("",),
         tuple(other for other in called if other in names and other != name),
+        stored,
     )

@@ -18,11 +18,13 @@ from pytest_servecheck.core.model_settings import TensorFiles
 from pytest_servecheck.core.tensors import (
     DTYPES,
     FLOATS,
+    LONE_INPUT,
     Array,
     Tensors,
     TensorSpec,
     as_tensor,
     bytes_tensor,
+    datatype_of,
     with_shape,
 )
 from pytest_servecheck.core.text import shorten
@@ -31,6 +33,7 @@ from pytest_servecheck.user_models.signature import Signature, bad_setting, fits
 
 MAX_SAMPLE_BYTES = 2**28
 
+_MALFORMED = (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 _FORMS = (
     'Give JSON as {"NAME": [values]} or as a request body, a .npz with an array for each name, '
     "or a table with a file for each name."
@@ -56,6 +59,37 @@ def read_inputs(files: TensorFiles, signature: Signature) -> Tensors:
 
 def read_expected(files: TensorFiles, signature: Signature) -> Tensors:
     return _read(files, "outputs", signature.outputs, signature)
+
+
+def input_specs(files: TensorFiles) -> list[TensorSpec]:
+    """The inputs as a sample shows them, for a model that declares none."""
+    try:
+        is_lone = isinstance(files, Path) and files.suffix.lower() not in (".json", ".npz")
+        named = {LONE_INPUT: files} if is_lone else _named_values(files, "inputs", {})
+        stated = _stated_datatypes(files)
+        specs = []
+        for name, values in named.items():
+            if isinstance(values, Path):
+                values = _from_npy(values.open("rb"))
+            array = values if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+            plain = np.array(array.tolist()) if array.dtype == object else array
+            specs.append(TensorSpec(name, stated.get(name) or datatype_of(plain), array.shape))
+        return specs
+    except (BadInput, OSError, RecursionError, *_MALFORMED) as fault:
+        where = _name_of(files)
+        observed = f"The model declares no inputs, and {where} does not show them: {fault}."
+        raise bad_setting(observed, _FORMS) from None
+
+
+def _stated_datatypes(files: TensorFiles) -> dict[str, str]:
+    if not (isinstance(files, Path) and files.suffix.lower() == ".json"):
+        return {}
+    entries = json.loads(files.read_bytes()).get("inputs")
+    return {
+        entry["name"]: entry["datatype"]
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict) and entry.get("datatype") in list(DTYPES)
+    }
 
 
 def cast(values: Any, datatype: str) -> Array:
@@ -120,7 +154,7 @@ def _read(
         raise bad_setting(f"{where} cannot be read: {fault.strerror or fault}.") from None
     except RecursionError:
         raise bad_setting(f"{where} nests too deeply.", _FORMS) from None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as fault:
+    except _MALFORMED as fault:
         what = f"{name} in {where}" if name else where
         raise bad_setting(f"{what} cannot be used: {fault}.", "" if name else _FORMS) from None
 

@@ -29,6 +29,8 @@ class Signature:
     sequence_id: type[int] | type[str] | None = None
     # A response cache stands before it, or before one of its steps.
     cached: bool = False
+    # False where the outputs are only those of a first answer.
+    declares_outputs: bool = True
 
     def full_shape(self, spec: TensorSpec, rows: int = 1) -> tuple[int, ...]:
         return (rows, *spec.shape) if self.max_batch else spec.shape
@@ -49,6 +51,10 @@ def read_signature(server: Server, name: str, version: str, settings: ModelSetti
         sequence_id=_id_type(sequences[0]) if sequences else None,
         cached=any(map(is_cached, parts)),
     )
+    return with_settings(signature, settings)
+
+
+def with_settings(signature: Signature, settings: ModelSettings) -> Signature:
     _refuse_stray_names(signature, settings)
     return _with_batch_limit(signature, settings.max_batch) if settings.max_batch else signature
 

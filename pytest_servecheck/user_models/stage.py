@@ -85,7 +85,7 @@ class Stage:
                 raise
             finally:
                 mark_in_use(server, model)
-            if self.is_ours:
+            if self.is_ours and server.claims("model-config"):
                 self._turn_caches_off(server, [each.name for each in reversed(self.group(model))])
             self._loaded_on = server
         return server
@@ -130,7 +130,7 @@ class Stage:
         if model.folder:
             require_backend(server, model)
             try:
-                server.repository.stage(model.name, {".": model.folder})
+                server.repository.stage(model.name, model.files)
             except (BadInput, OSError) as error:
                 status = Status("not sent", "client-error", f"copy {model.name}", str(error))
                 raise LoadRefused(model.name, wanted_by.name, status) from None
@@ -165,13 +165,18 @@ def require_backend(server: Server, model: UserModel) -> None:
 
     Any other server is asked to load the model, and its refusal is a failure.
     """
-    if server.spec.build and model.folder and (runtime := runtime_of(model.folder)):
+    if server.spec.build and (runtime := _runtime(model)):
         with suppress(Unsupported):
             server.require_runtime(runtime)
 
 
 def mark_in_use(server: Server, model: UserModel) -> None:
     """For the result, which says whether a hosted backend ran the model."""
-    runtime = runtime_of(model.folder) if model.folder else None
     server.repository.touched.pop(model.name, None)
-    server.repository.touched[model.name] = Model(model.name, "", (), (), runtime=runtime or "")
+    server.repository.touched[model.name] = Model(model.name, "", (), (), runtime=_runtime(model))
+
+
+def _runtime(model: UserModel) -> str:
+    if model.stored:
+        return model.stored.runtime
+    return (runtime_of(model.folder) if model.folder else None) or ""

@@ -16,8 +16,8 @@ from pytest_servecheck.user_models.comparison import Comparer
 from pytest_servecheck.user_models.first_answers import first_answers
 from pytest_servecheck.user_models.inputs import Inputs
 from pytest_servecheck.user_models.ledger import ANSWERS, LOADS
-from pytest_servecheck.user_models.signature import read_signature
 from pytest_servecheck.user_models.stage import LoadRefused, mark_in_use
+from pytest_servecheck.user_models.undeclared import signature_of
 
 
 def loadable(bench: Bench) -> list[UserModel]:
@@ -36,7 +36,7 @@ def start_options(bench: Bench, models: Sequence[UserModel]) -> StartOptions:
     stage, group = bench.stage, bench.stage.group(*models)
     return replace(
         stage.options(group),
-        staged={model.name: {".": model.folder} for model in group if model.folder},
+        staged={model.name: model.files for model in group if model.folder},
         load_at_start=tuple(model.name for model in group),
         # Loads that run side by side slow each other down.
         load_timeout_s=sum(
@@ -69,7 +69,7 @@ def call_each_version(bench: Bench, server: Server, model: UserModel) -> None:
 
 
 def _call(bench: Bench, server: Server, model: UserModel, version: str) -> None:
-    signature = read_signature(server, model.name, version, model.settings)
+    signature = signature_of(server, model, version)
     call = Caller(server, model, version, signature)
     record = bench.records.get((model.name, version))
     if record is None:

@@ -18,8 +18,8 @@ from pytest_servecheck.user_models.causes import CRASH, server_fault
 from pytest_servecheck.user_models.comparison import Comparer, Computation
 from pytest_servecheck.user_models.first_answers import first_answers
 from pytest_servecheck.user_models.inputs import Inputs, stack
-from pytest_servecheck.user_models.signature import read_signature
 from pytest_servecheck.user_models.stage import Stage
+from pytest_servecheck.user_models.undeclared import signature_of
 
 ROWS = 4
 _REPEATS = 3
@@ -34,7 +34,7 @@ class Trial:
         self.version = version
         self.settings = model.settings
         server = stage.loaded(model)
-        self.signature = read_signature(server, model.name, version, self.settings)
+        self.signature = signature_of(server, model, version)
         self.inputs = Inputs(self.signature, self.settings)
         self.comparer = Comparer(self.settings, server.device)
         # Guesses that were turned down before one was answered.

@@ -34,6 +34,8 @@ _FEATURES = {
 }
 _ALWAYS = {
     "strict-readiness",
+    "checked-signatures",
+    "reload",
     "http-json",
     "grpc-typed",
     "batching",
