@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import datetime, timezone
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -30,6 +29,7 @@ class Reporting:
             f"servecheck: {target.spec} is {server_kind(target.server).describe(target)}"
             for target in run.plan.targets
         ]
+        self._manifest: dict[str, Entry] = {}
         self._results: dict[str, Result] = {}
         self._exercised: set[str] = set()
         # Target and name of each of the user's models that answered a request.
@@ -51,7 +51,7 @@ class Reporting:
         return [printable(line) for line in (*self._header, last)]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        entry = self._collected.get(report.nodeid)
+        entry = self._collected().get(report.nodeid)
         if entry is None:
             return
         notes = getattr(report, "servecheck", {})
@@ -93,16 +93,17 @@ class Reporting:
         for problem in self._report.problems:
             terminalreporter.write_line(f"FAILED: {printable(problem)}", red=True, bold=True)
 
-    @cached_property
     def _collected(self) -> dict[str, Entry]:
-        return read_manifest(self._run.folder)
+        # No cached property: pytest 8 reads every attribute of a plugin, before collection.
+        self._manifest = self._manifest or read_manifest(self._run.folder)
+        return self._manifest
 
     @property
     def _logs(self) -> Path:
         return self._run.folder.path / "logs"
 
     def _reconcile(self) -> Report:
-        checks = {nodeid: entry for nodeid, entry in self._collected.items() if entry.rule}
+        checks = {nodeid: entry for nodeid, entry in self._collected().items() if entry.rule}
         never_reported = "The run ended before this check did."
         results = [
             self._results.get(nodeid) or _result(entry, Outcome.NOT_RUN, never_reported)

@@ -10,6 +10,7 @@ from uv import find_uv_bin
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.rule import AREAS, area_of
+from pytest_servecheck.core.toml import read_toml
 from pytest_servecheck.environments.interpreters import find_interpreter
 from pytest_servecheck.harness.suite import all_rules
 from tests.running import PROJECT, Run, read_report, run_command, write_files
@@ -21,7 +22,17 @@ PACKAGES = {
     "model_zoo": "pytest_servecheck/model_zoo",
 }
 THEIRS = {
-    "conftest.py": "import model_zoo\n\nassert model_zoo.OWNER == 'them'",
+    "conftest.py": """
+import pytest
+
+import model_zoo
+
+assert model_zoo.OWNER == "them"
+
+@pytest.fixture(autouse=True)
+def database():
+    raise ConnectionError
+""",
     "model_zoo/__init__.py": "OWNER = 'them'",
 }
 # Of the zero-size crop, `x[::2]`, and malformed data.
@@ -63,11 +74,11 @@ def wheel(source, tmp_path_factory):
 
 
 class Installation:
-    def __init__(self, folder, requirement, python=sys.executable):
+    def __init__(self, folder, *requirements, python=sys.executable):
         self.programs = folder / "env/bin"
         self.project = write_files(folder / "their project", THEIRS)
         do(folder, find_uv_bin(), "venv", f"--python={python}", "env")
-        do(folder, find_uv_bin(), "pip", "install", f"--python={self.programs}/python", requirement)
+        do(folder, find_uv_bin(), "pip", "install", "--python=env/bin/python", *requirements)
 
     def run_servecheck(self, *options):
         command = [self.programs / "pytest", "--servecheck", "--servecheck-report=out", *options]
@@ -118,6 +129,19 @@ def test_a_strict_run_from_a_git_url(source, tmp_path):
     assert [rule["id"] for rule in listed["rules"]] == [rule.id for rule in all_rules()]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="they have no wheels for this Python")
+def test_the_oldest_dependencies_that_we_allow(wheel, tmp_path):
+    declared = read_toml(PROJECT / "pyproject.toml")["project"]["dependencies"]
+    lowest = Installation(tmp_path, "--resolution=lowest-direct", wheel, *declared)
+    checks = [*HEADLINE_DEFECTS, "tensors.round-trip:BYTES-grpc-raw", "protocol.server-live"]
+
+    run = lowest.run_servecheck(*(f"--servecheck-rule={check}" for check in checks))
+
+    assert run.exit_code == 0, run
+    assert "pytest-8." in run.output
+    assert_headline_defects(run, "known")
+
+
 def test_pytest_on_a_python_that_no_server_can_embed(wheel, tmp_path):
     try:
         newer = find_interpreter(("3.13", "3.14"))
@@ -125,7 +149,7 @@ def test_pytest_on_a_python_that_no_server_can_embed(wheel, tmp_path):
         pytest.skip("needs Python 3.13 or 3.14")
     selection = [f"--servecheck-rule={check}" for check in HEADLINE_DEFECTS]
 
-    run = Installation(tmp_path, wheel, newer.executable).run_servecheck(*selection)
+    run = Installation(tmp_path, wheel, python=newer.executable).run_servecheck(*selection)
 
     assert run.exit_code == 0, run
     assert not run.report["targets"][0]["stack"]["python"].startswith(newer.version)
