@@ -30,8 +30,10 @@ def servecheck_target(request: pytest.FixtureRequest) -> Target:
     """The target that this test runs against. Asking for it starts nothing."""
     if not hasattr(request, "param"):
         if request.config.option.servecheck:
-            raise pytest.UsageError(
-                "Ask for servecheck's fixtures as arguments of a test function."
+            pytest.fail(
+                "Ask for servecheck's fixtures as arguments of a test function. Neither "
+                "getfixturevalue nor a unittest.TestCase can run once for each target.",
+                pytrace=False,
             )
         pytest.skip("needs a model server: pass --servecheck")
     target: Target = request.param
@@ -57,7 +59,12 @@ def servecheck_start_server(
         env: Mapping[str, str] | None = None,
         preload: Sequence[str] = (),
     ) -> Server:
-        options = StartOptions(tuple(arguments), env or {}, tuple(preload), release_defaults=True)
+        options = StartOptions(_all(arguments), env or {}, _all(preload), release_defaults=True)
         return request.config.stash[POOL].start_own(servecheck_target, options)
 
     return start
+
+
+def _all(given: Sequence[str]) -> tuple[str, ...]:
+    """A string is a sequence of strings too, so no type checker objects to one."""
+    return (given,) if isinstance(given, str) else tuple(given)

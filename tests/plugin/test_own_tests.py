@@ -53,6 +53,14 @@ def test_secret(server):
     raise ValueError(os.environ["TOKEN"])
 
 
+def test_wrong_flag(servecheck_start_server):
+    servecheck_start_server(arguments="--no-such-flag")
+
+
+def test_late_request(request):
+    request.getfixturevalue("servecheck_server")
+
+
 def test_edited_model(server, tmp_path):
     copy = shutil.copytree("models/doubler", tmp_path / "edited")
     server.load(copy)
@@ -119,6 +127,8 @@ def mishaps(tmp_path_factory):
         ("test_ready_after_a_refusal", "passed", ""),
         ("test_needs_a_gpu", "skipped", "No GPU is in use"),
         ("test_secret", "failure", "ValueError: ***"),
+        ("test_wrong_flag", "failure", "unrecognized option '--no-such-flag'"),
+        ("test_late_request", "failure", "as arguments of a test function"),
         ("test_edited_model", "passed", ""),
     ],
 )
