@@ -119,7 +119,10 @@ class TensorFlow(Bridge):
 
     def view(self, storage: bytes, order: Any) -> Any:
         dtype = self._tf.as_dtype(dtype_name(order["datatype"]))
-        return self._tf.constant(_host_view(storage, order, dtype.as_numpy_dtype).copy(), dtype)
+        values = _host_view(storage, order, f"u{dtype.size}")
+        # As bytes: TensorFlow 2.22 crashes when it is given an array of NumPy 1.
+        flat = self._tf.io.decode_raw(values.tobytes(), dtype)
+        return self._tf.reshape(flat, order["shape"])
 
     def capsule(self, tensor: Any) -> Any:
         return self._tf.experimental.dlpack.to_dlpack(tensor)
