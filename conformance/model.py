@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from itertools import combinations
 
 import numpy as np
 
 from pytest_servecheck.conformance.support import TRITON_DOCS, expect, rule
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
-from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of
+from pytest_servecheck.core.tensors import FLOATS, Array, Tensors, datatype_of
 from pytest_servecheck.diagnosis.subject import UNREAD
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.user_models.bench import Bench
@@ -18,6 +19,7 @@ from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.causes import attach
 from pytest_servecheck.user_models.comparison import describe_noise
+from pytest_servecheck.user_models.inputs import Example
 from pytest_servecheck.user_models.signature import fits
 from pytest_servecheck.user_models.trial import Trial
 
@@ -114,7 +116,7 @@ def test_outputs_are_as_declared(bench: Bench, model: UserModel, version: str) -
         )
 
 
-@rule("model.no-nan", source=f"{ISSUES}/5278", risk="none")
+@rule("model.no-nan", source=f"{ISSUES}/4842", risk="none")
 def test_no_surprise_nan(bench: Bench, model: UserModel, version: str) -> None:
     """An ordinary input gives no NaN."""
     trial = bench.trial(model, version)
@@ -125,7 +127,7 @@ def test_no_surprise_nan(bench: Bench, model: UserModel, version: str) -> None:
 
     found = list(_outputs(trial, names))
     if not found:
-        raise NotRun(f"{model.label(version)} gave no sound float output to look at.")
+        raise trial.nothing_left()
     for answer, name, values in found:
         if count := int(np.isnan(values.astype(np.float64)).sum()):
             trial.faulty |= {
@@ -146,13 +148,14 @@ def test_no_surprise_nan(bench: Bench, model: UserModel, version: str) -> None:
             )
 
 
-@rule("model.repeatable", source=f"{TRITON_DOCS}/user_guide/response_cache.md", risk="none")
+@rule("model.repeatable", source=f"{ISSUES}/7053", risk="none")
 def test_same_request_agrees(bench: Bench, model: UserModel, version: str, check: Check) -> None:
     """The same request gets the same answer, but for rounding."""
     trial = bench.trial(model, version)
     trial.require_no_cache()
 
     for failure in trial.unsteady.values():
+        trial.faulty |= trial.unsteady.keys()
         failure.observed = f"The same request got another answer. {failure.observed}"
         failure.cause = (
             f"Likely {', '.join(trial.unsteady)} depends on random numbers, such as dropout that "
@@ -189,9 +192,13 @@ def test_outputs_are_as_expected(bench: Bench, model: UserModel, version: str) -
     for sample, answer in samples:
         assert sample.expected
         names = [name for name in sample.expected if name not in trial.faulty]
-        whole = Answer(answer.inputs, [_whole(trial, answer)], answer.exchange)
-        with _about(sample.label):
-            trial.assert_same(whole, Answer({}, [sample.expected], ""), names, "other")
+        try:
+            _assert_expected(trial, answer, sample.expected, names)
+        except CheckFailed as failure:
+            if failure.symptom != "bad setting":
+                failure.observed = f"For {sample.label}: {failure.observed}"
+                failure.cause, failure.fix = _why_unexpected(trial, sample, names)
+            raise
     if skipped := wanted & trial.faulty:
         raise NotRun(f"{model.label(version)} has failed already in {', '.join(sorted(skipped))}.")
 
@@ -203,35 +210,33 @@ def _outputs(trial: Trial, names: list[str]) -> Iterator[tuple[Answer, str, Arra
                 yield answer, name, response[name]
 
 
-def _whole(trial: Trial, answer: Answer) -> dict[str, Array]:
-    """A stream's responses joined along axis 0. Of a sequence, the first: its start is known."""
-    responses = (
-        answer.responses
-        if trial.signature.decoupled and not trial.signature.sequence_id
-        else answer.responses[:1]
+def _assert_expected(trial: Trial, answer: Answer, expected: Tensors, names: list[str]) -> None:
+    """A stream's responses are joined along axis 0. Of a sequence, the first response counts."""
+    __tracebackhide__ = True
+    whole = dict(answer.responses[0]) if answer.responses else {}
+    if trial.signature.decoupled and not trial.signature.sequence_id:
+        for name in names:
+            if parts := [each[name] for each in answer.responses if name in each]:
+                is_even = len({part.shape[1:] for part in parts}) == 1
+                whole[name] = np.concatenate(parts) if is_even else parts[-1]
+    joined = Answer(answer.inputs, [whole], answer.exchange)
+    trial.assert_same(joined, Answer({}, [expected], ""), names, "other")
+
+
+def _why_unexpected(trial: Trial, sample: Example, names: list[str]) -> tuple[str, str]:
+    """A swap of two inputs is named only if undoing it gives the expected values."""
+    assert sample.expected
+    for (one, first), (other, second) in combinations(sample.inputs.items(), 2):
+        if (first.dtype, first.shape) == (second.dtype, second.shape):
+            with suppress(CheckFailed):
+                answer = trial.call({**sample.inputs, one: second, other: first})
+                _assert_expected(trial, answer, sample.expected, names)
+                return (
+                    f"The inputs {one} and {other} are swapped: sent the other way round, they "
+                    "give the expected values.",
+                    "Bind each input to its own argument. TorchScript goes by the __N in its name.",
+                )
+    return "", (
+        "Compare the model's files, and the preparation of its inputs, with those that gave the "
+        "expected values. If the difference is acceptable, set 'compare'."
     )
-    parts = {
-        name: [each[name] for each in responses if name in each]
-        for each in responses
-        for name in each
-    }
-    return {
-        name: np.concatenate(arrays)
-        if len(arrays) > 1 and len({a.shape[1:] for a in arrays}) == 1
-        else arrays[-1]
-        for name, arrays in parts.items()
-    }
-
-
-@contextmanager
-def _about(label: str) -> Iterator[None]:
-    try:
-        yield
-    except CheckFailed as failure:
-        if failure.symptom != "bad setting":
-            failure.observed = f"For {label}: {failure.observed}"
-            failure.fix = (
-                "Compare the order and names of the inputs, and their preparation, with those that "
-                "gave the expected values. If the difference is acceptable, set 'compare'."
-            )
-        raise

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 
+import numpy as np
+
 from pytest_servecheck.conformance.support import TRITON_DOCS, rule
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.waiting import in_background
@@ -49,7 +51,7 @@ def test_axis_0_follows_the_batch(
                     fix="Keep axis 0 variable in every output, or set max_batch_size: 0.",
                 )
     if not trial.outputs:
-        raise NotRun(f"{model.label(version)} has no sound output to look at.")
+        raise trial.nothing_left()
     check.notes.append(f"Batch sizes: {', '.join(str(len(rows)) for rows, _ in trial.batches)}.")
 
 
@@ -75,7 +77,7 @@ def test_alone_equals_batched(bench: Bench, model: UserModel, version: str, chec
     pairs = [_unpadded(trial, part, alone) for part, alone in pairs]
     differs = "A row's answer in a batch is not its answer alone."
     _assert_agree(trial, pairs, names, "other", differs, mixes)
-    _require_distinct(trial, trial.rows, names)
+    _require_distinct(trial, [row for rows, _ in batches for row in rows[:ROWS]], names)
     check.notes += describe_noise("across batch sizes", pairs, names)
 
 
@@ -140,7 +142,13 @@ def _call_held(trial: Trial, rows: Sequence[Answer], names: Sequence[str]) -> bo
         "max_queue_delay_microseconds": _HOLD_MICROSECONDS,
     }
     with trial.stage.reconfigured(trial.model, {"dynamic_batching": batcher}):
-        return _call_at_once(trial, rows, names, 1)
+        try:
+            return _call_at_once(trial, rows, names, 1)
+        except CheckFailed as failure:
+            if failure.symptom != "wrong values":
+                raise
+        # This is another load of the model, whose weights may be drawn anew.
+        return _call_at_once(trial, [trial.call(row.inputs) for row in rows], names, 1)
 
 
 def _call_at_once(trial: Trial, rows: Sequence[Answer], names: Sequence[str], rounds: int) -> bool:
@@ -220,10 +228,13 @@ def _unpadded(trial: Trial, part: Answer, alone: Answer) -> tuple[Answer, Answer
             and theirs is not None
             and ours.ndim == theirs.ndim == len(spec.shape) + 1
         ):
-            sizes = zip(spec.shape, theirs.shape[1:], strict=True)
-            cut[spec.name] = ours[
-                (slice(None), *(slice(n if axis < 0 else None) for axis, n in sizes))
+            sizes = [
+                n if axis < 0 else None
+                for axis, n in zip(spec.shape, theirs.shape[1:], strict=True)
             ]
+            start = ours[(slice(None), *(slice(size) for size in sizes))]
+            end = ours[(slice(None), *(slice(-size if size else None, None) for size in sizes))]
+            cut[spec.name] = end if np.array_equal(end, theirs) else start
     return Answer(part.inputs, [cut], part.exchange), alone
 
 

@@ -29,7 +29,8 @@ def test_transports_agree(bench: Bench, model: UserModel, version: str, check: C
     if trial.signature.decoupled:
         raise Unsupported("A decoupled model answers on a gRPC stream only.")
     tensors = [trial.example.inputs, *trial.answer.responses]
-    encodings: list[Transport] = ["http-json", "grpc-raw", "grpc-typed"]
+    encodings: list[Transport] = ["http-json"]
+    encodings += ["grpc-raw", "grpc-typed"] if trial.roomiest else []
     usual = trial.caller.server.client().transport
     first = "binary HTTP" if usual == "http-binary" else usual
     others = [each for each in encodings if each != usual]
@@ -48,6 +49,8 @@ def test_transports_agree(bench: Bench, model: UserModel, version: str, check: C
         except CheckFailed as failure:
             failure.observed = f"{transport} and {first} disagree. {failure.observed}"
             raise
+    if not trial.roomiest:
+        raise NotRun("The server's gRPC address is not known. Give it in the 'grpc' setting.")
     check.notes.append(f"Compared with {first}: {', '.join(answers)}.")
 
 
@@ -56,7 +59,7 @@ def test_each_output_alone(bench: Bench, model: UserModel, version: str, check: 
     """Each output can be asked for alone, and is the same as among the others."""
     trial = bench.trial(model, version)
     if not trial.outputs:
-        raise NotRun(f"{model.label(version)} has no sound output to ask for.")
+        raise trial.nothing_left()
     steady: list[str] = []
     with suppress(NotRun, Unsupported):
         steady = trial.steady_outputs([])
@@ -74,6 +77,8 @@ def test_each_output_alone(bench: Bench, model: UserModel, version: str, check: 
                 trial.assert_same(answer, trial.answer, [name], "other")
         except CheckFailed as failure:
             failure.observed = f"Only {name} was asked for. {failure.observed}"
+            if failure.symptom == "wrong values":
+                failure.cause = "Likely the model's work depends on which outputs are asked for."
             failure.fix = "Compute each output in one way, whichever others are asked for."
             raise
     if unsteady := [name for name in trial.outputs if name not in steady]:

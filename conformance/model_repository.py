@@ -2,76 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pytest_servecheck.conformance.support import TRITON_DOCS, expect, rule
-from pytest_servecheck.core.errors import BadInput, SetupError
+from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.harness.boot import ExitedAtStart
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.user_models.bench import Bench
 from pytest_servecheck.user_models.catalog import UserModel
-from pytest_servecheck.user_models.stage import require_backend
-from pytest_servecheck.user_models.together import call_each_version, loadable, start_options
+from pytest_servecheck.user_models.causes import attach
+from pytest_servecheck.user_models.stage import mark_in_use
+from pytest_servecheck.user_models.together import (
+    call_side_by_side,
+    loadable,
+    run_each_alone,
+    start_options,
+    stray_entries,
+)
+
+_SOURCES = f"{TRITON_DOCS}/user_guide/model_management.md; https://github.com/triton-inference-server/server/issues/2339"
 
 
-@rule("model.together", source=f"{TRITON_DOCS}/user_guide/model_management.md", risk="none")
+@rule("model.together", source=_SOURCES, risk="none")
 def test_models_work_together(
     bench: Bench, start_server: Callable[[StartOptions], Server], check: Check
 ) -> None:
-    """Started with the whole repository, the server is ready and every model answers."""
+    """Started with the whole repository, the server is ready and each model answers as alone."""
     catalog = bench.catalog
     if catalog.fault:
         raise SetupError(f"{catalog.remote} could not be listed.", evidence=catalog.fault)
     if not bench.stage.is_ours:
-        raise NotRun("A running server is not started anew. Its models were called side by side.")
-    models = [model for model in loadable(bench) if not model.settings.waiver("model.together")]
-    if not models:
-        raise NotRun("No model is left to start: each has failed alone, or is waived.")
+        raise NotRun("A running server is not started anew with the whole repository.")
+    findings = stray_entries(catalog)
+    check.warnings += [
+        f"{each.cause} {each.fix}" for each in findings if each.severity == "warning"
+    ]
+    if errors := [each for each in findings if each.severity == "error"]:
+        raise attach(CheckFailed(errors[0].rule, "The repository has a broken entry."), errors)
+    # Only what was not selected, or this would not be the same check when it is repeated alone.
+    unreported = run_each_alone(bench)
 
-    bench.stage.clear()
-    try:
-        server = start_server(start_options(bench, models))
-    except ExitedAtStart as error:
-        observed = f"The server did not survive loading {len(models)} models at once."
-        symptom = "out of memory" if error.ending.out_of_memory else "server died"
-        raise CheckFailed(
-            symptom, observed, cause=error.ending.cause, evidence=error.evidence, fix=error.fix
-        ) from None
-    except BadInput as error:
-        raise CheckFailed(
-            "load refused", "The repository cannot be copied.", cause=error.cause, fix=error.fix
-        ) from None
-
-    failures: list[tuple[UserModel, CheckFailed]] = []
-    for model in models:
-        try:
-            for each in bench.stage.group(model):
-                require_backend(server, each)
-            call_each_version(bench, server, model)
-        except NotRun as obstacle:
-            check.notes.append(f"{model.name}: {obstacle}")
-        except CheckFailed as failure:
-            failures.append((model, failure))
-            if isinstance(failure, NoReply):
-                break
-    for model, first in failures:
-        bench.diagnose(model, first)
-        names = listed(each.name for each, _ in failures)
-        heading = f"With {len(models)} models on one server, these fail: {names}."
-        first.observed = f"{heading}\n{model.name}: {first.observed}"
-        raise first
-    if not bench.answered:
-        raise NotRun(" ".join(["No model was left to call.", *check.notes]))
-    if not check.notes:
+    if models := loadable(bench):
+        bench.stage.clear()
+        server = _start(start_server, start_options(bench, models))
+        _assert_all_answer(bench, server, models)
         health = server.client().ready()
-        expect(
-            health, "not ready", "Every model answers, and the server is not ready.", health.status
-        )
+        observed = "Every model answers, and the server is not ready."
+        expect(health, "not ready", observed, health.status)
+    for failure in unreported:
+        raise failure
+    if not bench.answered:
+        raise NotRun("No model is left to call: each has failed alone, or is waived.")
+    check.notes.append(f"{len(bench.answered)} of {len(catalog.checked)} models answered.")
     if left_out := [model.name for model in catalog.checked if model.name not in bench.answered]:
         check.notes.append(f"Failed alone or waived, and so not called: {listed(left_out)}.")
-    check.notes.append(f"{len(bench.answered)} of {len(catalog.checked)} models answered.")
+
+
+def _start(start_server: Callable[[StartOptions], Server], options: StartOptions) -> Server:
+    try:
+        return start_server(options)
+    except ExitedAtStart as error:
+        raise CheckFailed(
+            "out of memory" if error.ending.out_of_memory else "server died",
+            f"The server did not survive loading {len(options.load_at_start)} models at once.",
+            cause=error.ending.cause,
+            evidence=error.evidence,
+            fix=error.fix,
+        ) from None
+
+
+def _assert_all_answer(bench: Bench, server: Server, models: Sequence[UserModel]) -> None:
+    __tracebackhide__ = True
+    failures = call_side_by_side(bench, server, models)
+    for model, first in failures:
+        mark_in_use(server, model)
+        bench.diagnose(model, first)
+        names = listed(each.name for each, _ in failures)
+        heading = f"With {len(models)} models on one server, these fail that work alone: {names}."
+        first.observed = f"{heading}\n{model.name}: {first.observed}"
+        raise first

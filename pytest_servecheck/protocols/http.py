@@ -46,8 +46,13 @@ class Response:
     body: bytes
 
 
+def url_segment(name: str) -> str:
+    """Escapes only what must be, since a server may not undo it."""
+    return quote(name, safe="@:+=,")
+
+
 def model_path(model: ModelOrName, version: str = "") -> str:
-    path = f"/v2/models/{quote(name_of(model), safe='')}"
+    path = f"/v2/models/{url_segment(name_of(model))}"
     return f"{path}/versions/{quote(version, safe='')}" if version else path
 
 

@@ -30,7 +30,9 @@ def summary_lines(report: Report) -> list[str]:
     for title, results in sections.items():
         if results:
             lines += [f"{title}:", *_grouped(results, len(report.targets)), ""]
-    warnings = (f"  {each.model}: {text}" for each in report.results for text in each.warnings)
+    warnings = (
+        f"  {each.case or each.rule}: {text}" for each in report.results for text in each.warnings
+    )
     if unique := list(dict.fromkeys(warnings)):
         lines += ["Warnings:", *unique, ""]
     return [printable(line) for line in lines]

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_servecheck.core.finding import Finding
-from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.diagnosis.inspection import inspect_model
 from pytest_servecheck.diagnosis.setup import release_of, setup_of
-from pytest_servecheck.harness.pool import Pool, ServerDied
+from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.saved_tensors import load_tensors, save_tensors
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.protocols.messages import NoReply
-from pytest_servecheck.user_models import causes
 from pytest_servecheck.user_models.calls import Refusal
 from pytest_servecheck.user_models.catalog import Catalog, UserModel
+from pytest_servecheck.user_models.causes import diagnose, release_running, said_by
 from pytest_servecheck.user_models.ledger import ANSWERS, FILES, LOADS, Fault, Ledger
-from pytest_servecheck.user_models.stage import LoadRefused, Stage
+from pytest_servecheck.user_models.stage import Stage
 from pytest_servecheck.user_models.trial import Trial
 
 
@@ -59,7 +58,7 @@ class Bench:
             raise NotRun("The model's files are not on this machine, so they were not read.")
         try:
             # Only the server knows the release of an image, a program or a URL.
-            release = causes.release_running(self.stage.server(model))
+            release = release_running(self.stage.server(model))
         except NotRun:
             release = release_of(target)
         findings = inspect_model(model.folder, release, setup_of(target))
@@ -74,11 +73,17 @@ class Bench:
     def trial(self, model: UserModel, version: str) -> Trial:
         """Loaded, and with a first request answered. The first check to miss that fails."""
         __tracebackhide__ = True
-        self.loaded(model)
-        if self._trial is None or (self._trial.model, self._trial.version) != (model, version):
+        server = self.loaded(model)
+        earlier = self._trial
+        if earlier and (earlier.model, earlier.version) != (model, version):
             self._keep_record()
+            earlier = None
+        # A model's weights may differ from load to load, which is for `model.together` to say.
+        if self._trial is None or self._trial.server is not server:
             with self._needed(model, version, ANSWERS):
                 self._trial = self._begin(model, version)
+            if earlier:
+                self._trial.faulty, self._trial.shown_steady = earlier.faulty, earlier.shown_steady
         self.answered.add(model.name)
         return self._trial
 
@@ -89,10 +94,11 @@ class Bench:
 
     def settle(self, rule: str, model: UserModel, version: str, failure: CheckFailed) -> Exception:
         """The failure with its cause, or NotRun if it repeats a fault that has been reported."""
-        said = failure.said if isinstance(failure, Refusal | LoadRefused) else ""
+        said = said_by(failure)
         kinds = self._file_faults if rule == FILES else self.diagnose(model, failure)
         self.stage.restart()
-        stage, blocked = self._missed or (rule, "")
+        missed, self._missed = self._missed, None
+        stage, blocked = missed or (rule, "")
         fault = Fault(stage, model.name, version, said, kinds)
         others = [each.name for each in self.stage.group(model) if each != model]
         source = self.ledger.source_of(fault, others)
@@ -102,11 +108,11 @@ class Bench:
             self.ledger.report(fault)
             selector = replace(fault, rule=rule).selector
             reason = f"{label} {phrase}; {selector} says why."
-        elif self._missed:
+        elif missed:
             reason = f"{label} {phrase}, likely for the fault that {source.selector} reports."
         else:
             reason = f"It fails too, likely for the fault that {source.selector} reports."
-        if self._missed:
+        if missed:
             self.ledger.block(model.name, blocked, reason)
         if source is None:
             return failure
@@ -115,39 +121,25 @@ class Bench:
 
     def diagnose(self, model: UserModel, failure: CheckFailed) -> list[str]:
         """Put the cause into the failure. Returns the rules of the findings behind it."""
-        server = next(reversed(self._pool.in_use), None)
-        if server is None or not isinstance(failure, Refusal | LoadRefused | NoReply | ServerDied):
+        if (server := next(reversed(self._pool.in_use), None)) is None:
             return []
-        said = failure.said if isinstance(failure, Refusal | LoadRefused) else ""
-        group = self.stage.group(model)
-        name = failure.model if isinstance(failure, LoadRefused) else None
-        culprit = next(
-            (each for each in group if each.name == name or f"/{each.name}/" in said), model
-        )
         log = server.launcher.log(self._pool.in_use[server])
-        inputs = failure.inputs if isinstance(failure, Refusal) else None
-        # A refused load's answer is often bare, and its log has the reason.
-        texts = (
-            [f"{log}\n{said}"]
-            if name
-            else [said, log if failure.symptom != "next request fails" else ""]
-        )
-        if said and not name and causes.server_fault(said) != causes.CRASH:
-            # The log has the errors of earlier requests too.
-            texts = [said]
-        findings = causes.find_causes(texts, server, culprit.folder, inputs)
-        if isinstance(failure, ServerDied) and failure.symptom == "out of memory":
-            findings = []
-        before = failure.cause
-        causes.attach(failure, findings)
-        if isinstance(failure, ServerDied) and findings:
-            failure.cause = f"{before}\n{failure.cause}"
-        failure.cause = failure.cause or causes.raised_in_code(said, culprit.name)
-        if defect := causes.defect_behind(said, server):
-            failure.cause += f"\nKnown defect of this release: {defect.summary} ({defect.link})"
-        if isinstance(failure, NoReply) and failure.symptom == "hang":
-            failure.fix = failure.fix or "If it is only slow, raise the model's 'request-timeout'."
-        return [each.rule for each in findings]
+        return [each.rule for each in diagnose(failure, server, log, self.stage.group(model))]
+
+    def run_alone(self, model: UserModel, version: str) -> CheckFailed | None:
+        """Make the model's record, unless a check has. Returns a failure that is news."""
+        self._keep_record()
+        if (model.name, version) in self.records:
+            return None
+        try:
+            with suppress(NotRun, Unsupported):
+                self.trial(model, version).steady_outputs([])
+        except CheckFailed as failure:
+            settled = self.settle(ANSWERS, model, version, failure)
+            return settled if isinstance(settled, CheckFailed) else None
+        finally:
+            self._keep_record()
+        return None
 
     @contextmanager
     def _needed(self, model: UserModel, version: str | None, rule: str) -> Iterator[None]:

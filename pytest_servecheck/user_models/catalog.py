@@ -15,6 +15,7 @@ from pytest_servecheck.core.target import Target
 from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
 from pytest_servecheck.diagnosis.inspection import existing
 from pytest_servecheck.servers.base import StoredModel, server_kind
+from pytest_servecheck.servers.triton.frameworks import runtime_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class UserModel:
     depends_on: tuple[str, ...] = ()
     # Set where its server has a layout of its own.
     stored: StoredModel | None = field(default=None, compare=False, repr=False)
+    # As `Model.runtime` names it. Empty where it is not known.
+    runtime: str = ""
 
     @property
     def files(self) -> Files:
@@ -151,4 +154,5 @@ def _describe(
         versions if len(versions) > 1 else ("",),
         tuple(other for other in called if other in names and other != name),
         stored,
+        stored.runtime if stored else (folder and runtime_of(folder)) or "",
     )

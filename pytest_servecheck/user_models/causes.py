@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.outcome import CheckFailed
-from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.diagnosis.explanation import UNKNOWN, explain
 from pytest_servecheck.diagnosis.setup import release_of, setup_of
+from pytest_servecheck.harness.pool import ServerDied
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.http import url_segment
+from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.servers.base import server_kind
 from pytest_servecheck.servers.triton.releases import Release, find_release
+from pytest_servecheck.user_models.calls import Refusal
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.stage import LoadRefused
 
 CRASH = "model.crash"
 # Errors in how the server moves tensors, as against a model that turns an input down.
 _HANDLING = (CRASH, "model.dlpack", "model.numpy-2", "model.shared-memory")
+# With these causes, the check's own advice on its input still stands.
+_ABOUT_THE_INPUT = (CRASH, "model.request")
 # The rule of the zoo whose known defects show in a user's model by these words.
 _ZOO_RULES = {
     "DLPack tensor is not contiguous": "dlpack.empty-accepted",
@@ -29,6 +35,7 @@ _TRACEBACK = re.compile(
     r"(?P<error>\b\w+(?:Error|Exception)\b: [^\n]*)(?s:.*?)\nAt:\n(?P<frames>(?: +.*\n?)+)"
 )
 _FRAME = re.compile(r"(?m)^ +(?P<file>/.*)\((?P<line>\d+)\): \w+")
+_COPY = re.compile(r"/\S*servecheck-run-\S*?/models/")
 _SHOWN = 5
 
 
@@ -41,38 +48,67 @@ def server_fault(said: str) -> str | None:
     return next((each.rule for each in explain(said) if each.rule in _HANDLING), None)
 
 
-def find_causes(
-    texts: Sequence[str], server: Server, folder: Path | None, inputs: Tensors | None = None
+def said_by(failure: CheckFailed) -> str:
+    """The server's own words, where it had any."""
+    return failure.said if isinstance(failure, Refusal | LoadRefused) else ""
+
+
+def diagnose(
+    failure: CheckFailed, server: Server, log: str, group: Sequence[UserModel]
 ) -> list[Finding]:
-    """From the first of `texts` that shows one. None is better than a guess."""
-    for text in filter(str.strip, texts):
-        found = explain(text, folder, inputs, release_running(server), setup_of(server.target))
-        if known := [each for each in found if each.rule != UNKNOWN and each.severity == "error"]:
-            return known
-    return []
+    """Put the cause into a failure of the last model of `group`, which may call the others."""
+    if not isinstance(failure, Refusal | LoadRefused | NoReply | ServerDied):
+        return []
+    said = said_by(failure)
+    refused = failure.model if isinstance(failure, LoadRefused) else None
+    suspects = (each for each in group if each.name == refused or f"/{each.name}/" in said)
+    culprit = next(suspects, group[-1])
+    # The log has the errors of earlier requests too, so it counts only where the reply says little.
+    text = f"{log}\n{said}" if refused or not said else said
+    inputs = failure.inputs if isinstance(failure, Refusal) else None
+    found = explain(text, culprit.folder, inputs, release_running(server), setup_of(server.target))
+    findings = [each for each in found if each.rule != UNKNOWN and each.severity == "error"]
+    if failure.symptom == "out of memory":
+        findings = []
+    ending = failure.cause if isinstance(failure, ServerDied) else ""
+    attach(failure, findings)
+    failure.cause = _lines([ending, failure.cause]) or _raised_in_code(said, culprit.name)
+    if defect := _defect_behind(said, server):
+        failure.cause += f"\nKnown defect of this release: {defect.summary} ({defect.link})"
+    if (escaped := url_segment(culprit.name)) != culprit.name and escaped in said:
+        failure.cause = "Its name has to be escaped in a URL, and the server does not undo that."
+        failure.fix = "Rename the model, with only ASCII letters, digits, '.', '_' and '-'."
+    if failure.symptom == "hang":
+        failure.fix = failure.fix or "If it is only slow, raise the model's 'request-timeout'."
+    # The server reads a copy, whose path would only mislead.
+    failure.evidence = _COPY.sub("", failure.evidence)
+    return findings
 
 
 def attach(failure: CheckFailed, findings: Sequence[Finding]) -> CheckFailed:
-    shown = findings[:_SHOWN]
-    more = [f"And {len(findings) - _SHOWN} more: see `servecheck inspect`."] * (
-        len(findings) > _SHOWN
-    )
-    if shown:
-        failure.cause = _lines([*(each.cause for each in shown), *more])
-    # A finding quotes the error, which the evidence has already.
+    if not findings:
+        return failure
+    shown, hidden = findings[:_SHOWN], len(findings) - _SHOWN
+    more = f"And {hidden} more, which `servecheck inspect` lists." if hidden > 0 else ""
+    failure.cause = _lines([*(each.cause for each in shown), more])
     told = " ".join(failure.evidence.split())
     lines = (line for each in shown for line in each.evidence.splitlines())
-    news = [line for line in lines if " ".join(line.split()).strip(".")[:80] not in told]
-    failure.evidence = _lines([failure.evidence, *news])
+    failure.evidence = _lines([failure.evidence, *(n for n in lines if not _is_told(n, told))])
     # Advice to run these very checks is of no use here.
-    fixes = [line for each in shown for line in each.fix.splitlines()]
-    failure.fix = (
-        _lines([line for line in fixes if "pytest --servecheck" not in line]) or failure.fix
-    )
+    fixes = [n for each in shown for n in each.fix.splitlines() if "pytest --servecheck" not in n]
+    if failure.fix and all(each.rule in _ABOUT_THE_INPUT for each in shown):
+        fixes.append(failure.fix)
+    failure.fix = _lines(fixes) or failure.fix
     return failure
 
 
-def raised_in_code(said: str, name: str) -> str:
+def _is_told(line: str, told: str) -> bool:
+    """A finding quotes the error, from the reply or from the log."""
+    text = re.sub(r"\.\.\. \(\d+ characters\)$", "", " ".join(line.split())).strip('".')
+    return text[-60:] in told
+
+
+def _raised_in_code(said: str, name: str) -> str:
     """Where a Python model's own code raised the error, if the server passed that on."""
     if not (traceback := _TRACEBACK.search(said)):
         return ""
@@ -82,7 +118,7 @@ def raised_in_code(said: str, name: str) -> str:
     return f"The model's code raised {shorten(traceback['error'], 200)}{place}."
 
 
-def defect_behind(said: str, server: Server) -> Defect | None:
+def _defect_behind(said: str, server: Server) -> Defect | None:
     rules = [rule for words, rule in _ZOO_RULES.items() if words in said]
     defects = server_kind(server.target.server).defects() if rules else ()
     return next(

@@ -25,6 +25,10 @@ _FILLS = ("zero", "one", "equal", "usual")
 _FEW = 8
 # Each costs a new server and a load, so shrinking stops after this many.
 _MAX_CRASHES = 5
+_TURN_DOWN = (
+    "Have the model turn such an input down before it computes. If it can never come, set the "
+    "input's 'shape', 'range' or 'values'."
+)
 
 
 class EdgeInputs:
@@ -130,7 +134,7 @@ class EdgeProbe:
             refusal.symptom = "next request fails"
             refusal.observed = f"After {after}, a request that was answered before fails."
             refusal.cause = "Likely that input left the model or its process in a broken state."
-            refusal.fix = "Have the model turn such an input down before it computes."
+            refusal.fix = _TURN_DOWN
             raise
 
     def _send(self, inputs: Tensors) -> None:
@@ -138,7 +142,9 @@ class EdgeProbe:
             self._trial.call(inputs)
         except NoReply as failure:
             failure.observed = f"An edge input got no answer. {failure.observed}"
-            failure.fix = "Have the model turn such an input down before it computes."
+            if failure.symptom == "hang":
+                failure.cause = "Likely the model loops or waits for ever on such an input."
+            failure.fix = _TURN_DOWN
             raise
         except Refusal as refusal:
             self._judge(refusal)
@@ -151,7 +157,8 @@ class EdgeProbe:
         fault = server_fault(refusal.said)
         if fault == CRASH:
             self._spoiled()
-            refusal.symptom, refusal.observed = "crash", "An edge input killed the model's process."
+            refusal.symptom, refusal.observed = "crash", "An edge input crashed the model."
+            refusal.fix = _TURN_DOWN
             raise refusal
         if fault:
             with suppress(Refusal):

@@ -22,6 +22,8 @@ def first_answers(
             answer = call(guess.inputs)
         except Refusal as refusal:
             if server_fault(refusal.said) == CRASH:
+                refusal.observed = "The model is READY, and a generated input crashes it."
+                refusal.fix = _how_to_give_a_sample(call)
                 raise
             refusals.append(refusal)
         else:

@@ -49,8 +49,13 @@ class Recipe:
     with_optional: bool = False
 
 
-def recipes(signature: Signature) -> Iterator[Recipe]:
+def recipes(signature: Signature, settings: ModelSettings) -> Iterator[Recipe]:
     """The guesses to try, the likeliest first. Many give the same tensors for a given model."""
+    for spec in signature.inputs:
+        # A shape that is set for the ids is likely that of their mask too.
+        if (given := settings.input(spec.name).shape) is not None and -1 in spec.shape:
+            shape = shape_from_setting(spec, signature, given)[-len(spec.shape) :]
+            yield Recipe([n for n, axis in zip(shape, spec.shape, strict=True) if axis < 0][-1])
     for size in _SIZES:
         counts = (math.prod(size if n < 0 else n for n in spec.shape) for spec in signature.inputs)
         if size == _SIZES[0] or max(counts, default=0) <= _LARGEST_GUESS:
@@ -96,6 +101,16 @@ def shape_from_setting(
             f"The settings give {spec.name} the shape {list(given)}; it takes {list(spec.shape)}."
         )
     return (1, *shape) if signature.max_batch else shape
+
+
+def refuse_unfit_settings(signature: Signature, settings: ModelSettings) -> None:
+    """Samples take the place of generated inputs, and edge inputs still use these settings."""
+    for spec in signature.inputs:
+        own = settings.input(spec.name)
+        if own.values or own.range:
+            _as_set(spec, (1,), own, np.random.RandomState(0), 0)
+        for given in filter(None, (own.shape, own.max_shape)):
+            shape_from_setting(spec, signature, given)
 
 
 def require_sendable(size: int) -> None:

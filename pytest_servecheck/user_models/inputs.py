@@ -15,6 +15,7 @@ from pytest_servecheck.user_models.generation import (
     Recipe,
     generate,
     recipes,
+    refuse_unfit_settings,
     require_sendable,
     shape_from_setting,
 )
@@ -37,6 +38,7 @@ class Inputs:
     def __init__(self, signature: Signature, settings: ModelSettings) -> None:
         self._signature = signature
         self._settings = settings
+        refuse_unfit_settings(signature, settings)
         self.samples = [
             Example(
                 f"sample {number}",
@@ -49,7 +51,7 @@ class Inputs:
     def guesses(self) -> Iterator[Example]:
         """Generated requests, of which the model has to answer one."""
         seen = set()
-        for recipe in recipes(self._signature):
+        for recipe in recipes(self._signature, self._settings):
             inputs = self._generate(recipe, 0)
             if (key := digest(inputs)) not in seen:
                 seen.add(key)
@@ -57,10 +59,11 @@ class Inputs:
 
     def rows_like(self, answered: Example) -> Iterator[Tensors]:
         """Distinct requests of one row each. The model may refuse those that are made up."""
+        rows: Iterator[Tensors]
         if answered.recipe:
             rows = (self._generate(answered.recipe, row) for row in range(_VARIANTS))
         else:
-            rows = (row for row in self._sample_rows())
+            rows = self._sample_rows()
         seen = set()
         for row in rows:
             if (key := digest(row)) not in seen:
@@ -81,17 +84,22 @@ class Inputs:
 
     def largest(self, row: Tensors) -> Tensors:
         """The largest batch, with each input as large as its `max-shape`."""
-        signature, shapes = self._signature, {}
-        for spec in (spec for spec in signature.inputs if spec.name in row):
-            given = self._settings.input(spec.name).max_shape
-            shape = shape_from_setting(spec, signature, given) if given else row[spec.name].shape
+        signature = self._signature
+        specs = [spec for spec in signature.inputs if spec.name in row]
+        given = {spec.name: self._settings.input(spec.name).max_shape for spec in specs}
+        shapes = {
+            spec.name: shape_from_setting(spec, signature, shape)
+            for spec in specs
+            if (shape := given[spec.name])
+        }
+        # Inputs that are declared alike and were sent alike, as ids and their mask, grow together.
+        tied = {(s.shape, row[s.name].shape): shapes[s.name] for s in specs if s.name in shapes}
+        for spec in specs:
+            usual = row[spec.name].shape
+            shape = shapes.get(spec.name) or tied.get((spec.shape, usual), usual)
             shapes[spec.name] = (signature.max_batch, *shape[1:]) if signature.max_batch else shape
-        require_sendable(
-            sum(
-                size_of({name: row[name]}) * math.prod(shape) // max(row[name].size, 1)
-                for name, shape in shapes.items()
-            )
-        )
+        growth = {name: math.prod(shapes[name]) / max(row[name].size, 1) for name in shapes}
+        require_sendable(round(sum(size_of({name: row[name]}) * growth[name] for name in shapes)))
         return {name: np.resize(row[name], shape) for name, shape in shapes.items()}
 
     def _generate(self, recipe: Recipe, row: int) -> Tensors:

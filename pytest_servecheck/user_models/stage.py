@@ -16,7 +16,7 @@ from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.messages import NoReply, Status
-from pytest_servecheck.servers.triton.frameworks import frameworks_needed, runtime_of
+from pytest_servecheck.servers.triton.frameworks import frameworks_needed
 from pytest_servecheck.user_models.catalog import Catalog, UserModel, with_dependencies
 from pytest_servecheck.user_models.signature import is_cached, step_names
 
@@ -165,18 +165,12 @@ def require_backend(server: Server, model: UserModel) -> None:
 
     Any other server is asked to load the model, and its refusal is a failure.
     """
-    if server.spec.build and (runtime := _runtime(model)):
+    if server.spec.build and model.runtime:
         with suppress(Unsupported):
-            server.require_runtime(runtime)
+            server.require_runtime(model.runtime)
 
 
 def mark_in_use(server: Server, model: UserModel) -> None:
     """For the result, which says whether a hosted backend ran the model."""
     server.repository.touched.pop(model.name, None)
-    server.repository.touched[model.name] = Model(model.name, "", (), (), runtime=_runtime(model))
-
-
-def _runtime(model: UserModel) -> str:
-    if model.stored:
-        return model.stored.runtime
-    return (runtime_of(model.folder) if model.folder else None) or ""
+    server.repository.touched[model.name] = Model(model.name, "", (), (), runtime=model.runtime)

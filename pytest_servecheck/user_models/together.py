@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+from pytest_servecheck.artifacts.config import empty_config
+from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.core.model_settings import EVERY
 from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.waiting import in_background
+from pytest_servecheck.diagnosis.checks.layout import check_repository, is_model
+from pytest_servecheck.diagnosis.setup import Setup
+from pytest_servecheck.diagnosis.subject import Subject
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.protocols.messages import Status
+from pytest_servecheck.protocols.messages import NoReply, Status
 from pytest_servecheck.user_models.bench import Bench
 from pytest_servecheck.user_models.calls import Caller
-from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.catalog import Catalog, UserModel
 from pytest_servecheck.user_models.comparison import Comparer
 from pytest_servecheck.user_models.first_answers import first_answers
 from pytest_servecheck.user_models.inputs import Inputs
@@ -19,14 +28,39 @@ from pytest_servecheck.user_models.ledger import ANSWERS, LOADS
 from pytest_servecheck.user_models.stage import LoadRefused, mark_in_use
 from pytest_servecheck.user_models.undeclared import signature_of
 
+_TOGETHER = "model.together"
+_AT_ONCE = 4
+
+
+def stray_entries(catalog: Catalog) -> list[Finding]:
+    """Hidden folders and broken links, which are no model's own fault."""
+    repository = catalog.target.settings.model_repository
+    is_triton = catalog.target.server == "triton"
+    if not (is_triton and isinstance(repository, Path)) or is_model(repository):
+        return []
+    return list(check_repository(Subject(repository, empty_config(), None, Setup("triton"))))
+
+
+def run_each_alone(bench: Bench) -> list[CheckFailed]:
+    """Run the models that no other check has. Returns their failures."""
+    failures = [
+        bench.run_alone(model, version)
+        for model in loadable(bench)
+        for version in model.versions
+        if not model.settings.waiver(ANSWERS)
+    ]
+    bench.answered.clear()
+    return list(filter(None, failures))
+
 
 def loadable(bench: Bench) -> list[UserModel]:
-    """The models that are not known to fail alone, or excused from loading."""
+    """The models that have not failed to load alone, and are not excused."""
     return [
         model
         for model in bench.catalog.checked
         if not any(
-            bench.ledger.obstacle(each.name, None) or each.settings.waiver(LOADS)
+            bench.ledger.obstacle(each.name, None)
+            or {EVERY, LOADS, _TOGETHER} & each.settings.waive.keys()
             for each in bench.stage.group(model)
         )
     ]
@@ -48,9 +82,26 @@ def start_options(bench: Bench, models: Sequence[UserModel]) -> StartOptions:
     )
 
 
-def call_each_version(bench: Bench, server: Server, model: UserModel) -> None:
-    """Raises unless it is ready and answers, and as it did alone where that is known."""
-    mark_in_use(server, model)
+def call_side_by_side(
+    bench: Bench, server: Server, models: Sequence[UserModel]
+) -> list[tuple[UserModel, CheckFailed]]:
+    """A few at a time, so that they run at once and their tensors do not pile up."""
+    failures: list[tuple[UserModel, CheckFailed]] = []
+    for start in range(0, len(models), _AT_ONCE):
+        some = models[start : start + _AT_ONCE]
+        calls = [in_background(partial(_call_each_version, bench, server, each)) for each in some]
+        for model, call in zip(some, calls, strict=True):
+            mark_in_use(server, model)
+            try:
+                call.result()
+            except CheckFailed as failure:
+                failures.append((model, failure))
+        if any(isinstance(failure, NoReply) for _, failure in failures):
+            break
+    return failures
+
+
+def _call_each_version(bench: Bench, server: Server, model: UserModel) -> None:
     if not server.client().model_ready(model.name):
         reasons = [each.reason for each in server.index() if each.name == model.name]
         status = Status("not ready", "server-error", f"load {model.name}", "\n".join(reasons))

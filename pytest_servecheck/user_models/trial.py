@@ -17,7 +17,7 @@ from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.causes import CRASH, server_fault
 from pytest_servecheck.user_models.comparison import Comparer, Computation
 from pytest_servecheck.user_models.first_answers import first_answers
-from pytest_servecheck.user_models.inputs import Inputs, stack
+from pytest_servecheck.user_models.inputs import Inputs, shapes_of, stack
 from pytest_servecheck.user_models.stage import Stage
 from pytest_servecheck.user_models.undeclared import signature_of
 
@@ -33,7 +33,7 @@ class Trial:
         self.model = model
         self.version = version
         self.settings = model.settings
-        server = stage.loaded(model)
+        self.server = server = stage.loaded(model)
         self.signature = signature_of(server, model, version)
         self.inputs = Inputs(self.signature, self.settings)
         self.comparer = Comparer(self.settings, server.device)
@@ -77,7 +77,9 @@ class Trial:
     @cached_property
     def batches(self) -> list[tuple[list[Answer], Answer]]:
         """Batches of those rows in changing sizes and orders, each with its answer."""
-        largest, rows = self.signature.max_batch, self.rows
+        largest = self.signature.max_batch
+        shapes = shapes_of(self.rows[0].inputs)
+        rows = [row for row in self.rows if shapes_of(row.inputs) == shapes]
         # The first two differ in one neighbour only. The last finds what a large batch left.
         orders = [[0, 1], [0, 2], [1], list(range(largest, 0, -1)), [1, 0], [0]]
         batches = [
@@ -136,14 +138,16 @@ class Trial:
         names = [name for name in self.outputs if not is_among(name, declared)]
         steady = [name for name in names if name not in self.unsteady]
         if not steady and (names or self.faulty):
-            raise NotRun(
-                f"{self.model.label(self.version)} has no sound and repeatable output to compare."
-            )
+            raise self.nothing_left()
         if not steady:
             raise Unsupported("The settings declare that none of its outputs can be compared so.")
         if left_out := sorted({*self.outputs, *self.faulty} - {*steady}):
             notes.append(f"Not compared: {', '.join(left_out)}.")
         return steady
+
+    def nothing_left(self) -> NotRun:
+        label = self.model.label(self.version)
+        return NotRun(f"{label} has no output left for this: each is faulty or not repeatable.")
 
     def answers_to(self, requests: Iterator[Tensors]) -> Iterator[Answer]:
         """Made-up requests that the model turns down are passed over."""

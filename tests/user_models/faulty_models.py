@@ -20,16 +20,19 @@ class Faulty:
 # torch's `x[:, top:bottom].contiguous()` without torch: an empty crop keeps its parent's strides.
 _CROP = """
     from capsules import Producer
-    crop = x[:, more["box"][0] : more["box"][1]]
-    strides = None if crop.size else [64, 8, 1]
+    crop = x[:, :, more["box"][0] : more["box"][1]]
+    strides = None if crop.size else [192, 64, 8, 1]
     header = {"type": (2, 32, 1), "device": (1, 0), "start": 0, "byte_offset": 0}
     lent = Producer(crop.tobytes(), {**header, "shape": crop.shape, "strides": strides})
     return {"y": pb_utils.Tensor.from_dlpack("y", lent.__dlpack__())}
 """
+CROP_SIGNATURE = {
+    "batch": 0,
+    "inputs": ("x FP32 [1,3,8,8]", "box INT32 [2]"),
+    "outputs": ("y FP32 [1,3,-1,8]",),
+}
 CROP = {
-    **model(
-        _CROP, batch=0, inputs=("x FP32 [3,8,8]", "box INT32 [2]"), outputs=("y FP32 [3,-1,8]",)
-    ),
+    **model(_CROP, **CROP_SIGNATURE),
     "1/capsules.py": (PROJECT / "model_zoo/dlpack_roundtrip/capsules.py").read_bytes(),
 }
 
@@ -37,7 +40,7 @@ FAULTY = {
     "no_version": Faulty(
         model(versions=("v0.1",)), "files", "model.version-folder", ("'v0.1' is not a whole",)
     ),
-    "modèle à part": Faulty(model(), "loads", "load refused", ("Rename",)),
+    "modèle à part": Faulty(model(), "loads", "load refused", ("escaped in a URL", "Rename")),
     "bom": Faulty(
         {**model(), "config.pbtxt": "\ufeff" + config()},
         "files",
@@ -56,7 +59,9 @@ FAULTY = {
         "HTTP 500",
         ("is READY", "raised AttributeError", "ready_and_broken/1/model.py:", "samples = ["),
     ),
-    "dies_at_once": Faulty(model("os._exit(3)"), "answers", "HTTP 500", ("process died",)),
+    "dies_at_once": Faulty(
+        model("os._exit(3)"), "answers", "HTTP 500", ("crashes it", "process died")
+    ),
     "wrong_dtype": Faulty(
         model('return {"y": x.astype(np.float64)}'),
         "as-declared",
@@ -88,7 +93,7 @@ FAULTY = {
         ),
         "expected",
         "wrong values",
-        ("y[0, 0] is -3.0; expected 3.0", "order and names of the inputs"),
+        ("y[0, 0] is -3.0; expected 3.0", "The inputs x and b are swapped"),
         'samples = [{ inputs = "five_two.json", expected = "three.json" }]',
     ),
     "traced_for_one": Faulty(
@@ -193,7 +198,7 @@ FAULTY = {
             """
             self.broken = self.broken or not x.any()
             if self.broken:
-                raise RuntimeError("CUDA error: device-side assert triggered")
+                raise RuntimeError("the device is gone")
             return {"y": x}
             """,
             at_load="self.broken = False",
@@ -250,7 +255,16 @@ FILES = {
     "three.json": '{"y": [3]}',
     "mistyped.json": '{"xx": [1, 2, 3, 4]}',
 }
-MODELS = {**{name: each.files for name, each in FAULTY.items()}, **DEPENDENTS}
+_UNTRAINED = model(
+    'return {"y": x * self.weight}',
+    at_load="self.weight = np.random.rand(4).astype('f')",
+    more=MERGED,
+)
+MODELS = {
+    **{name: each.files for name, each in FAULTY.items()},
+    **DEPENDENTS,
+    "untrained": _UNTRAINED,
+}
 SETTINGS = "".join(
     f"[tool.servecheck.models.{name}]\n{each.settings}\n"
     for name, each in FAULTY.items()

@@ -21,7 +21,7 @@ STREAM_THREE = """
 
 MODELS = {
     "double": model(more=MERGED),
-    "no-batch.v2": model(batch=0),
+    "no-batch+v2": model(batch=0),
     "versioned": model(
         'return {"y": x * self.version}', versions=(1, 2), more="version_policy { all {} }"
     ),
@@ -38,6 +38,7 @@ MODELS = {
         """,
         inputs=("input_ids INT64 [-1]", "attention_mask INT64 [-1]"),
         outputs=("states FP32 [-1,2]", "count INT64 [1]"),
+        more=MERGED,
     ),
     # Each row is padded to the longest of its batch.
     "tokenizer": model(
@@ -112,6 +113,9 @@ samples = [
     "samples/raw.txt",
 ]
 outputs.y.range = [0, 100]
+
+[tool.servecheck.models.tokens]
+inputs.input_ids.max-shape = [512]
 
 [tool.servecheck.models.sampler]
 random = ["noise"]

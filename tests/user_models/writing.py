@@ -113,3 +113,12 @@ def outcomes_of(run, name):
 
 def failures_of(run, name):
     return [each for each in run.results if (each["case"], each["outcome"]) == (name, "failed")]
+
+
+def assert_fails_once(run, name, rule, *says):
+    """The model's one failure, which must be of that rule and have each of these texts."""
+    failures = failures_of(run, name)
+    assert [each["rule"] for each in failures] == [f"model.{rule}"], (name, failures or run)
+    for text in says:
+        assert text in failures[0]["message"], failures[0]["message"]
+    return failures[0]

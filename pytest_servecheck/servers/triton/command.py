@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.settings import expand_variables
@@ -38,6 +39,7 @@ def launch_spec(
     flags += [] if target.in_container else _process_flags(site)
     flags += [] if options.release_defaults else zoo_flags(release)
     asked = (*target.settings.arguments, *options.arguments)
+    flags += [] if target.in_container else _cache_flags(program, asked)
     # The last use of a flag wins, so those that make the server reachable and ours come last.
     command = (*program.command, *asked, *(flag for flag in flags if not _yields_to(flag, asked)))
     if preload := (*target.settings.preload, *options.preload):
@@ -81,6 +83,15 @@ def _process_flags(site: Site) -> list[str]:
         "--allow-metrics=false",
         f"--backend-config=python,shm-region-prefix-name={site.shm_prefix}",
     ]
+
+
+def _cache_flags(program: LaunchSpec, asked: tuple[str, ...]) -> list[str]:
+    """Triton looks for its caches under /opt, wherever it is installed."""
+    names = {argument.partition("=")[0] for argument in asked}
+    caches = Path(program.command[0]).resolve().parent.parent / "caches"
+    is_wanted = names & {"--cache-config", "--response-cache-byte-size"}
+    is_found = "--cache-directory" not in names and caches.is_dir()
+    return [f"--cache-directory={caches}"] if is_wanted and is_found else []
 
 
 def _yields_to(flag: str, asked: tuple[str, ...]) -> bool:

@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import quote
 
 from google.protobuf import json_format, text_format
 from tritonclient.grpc import model_config_pb2
@@ -16,7 +15,7 @@ from tritonclient.grpc import model_config_pb2
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files, read_all
 from pytest_servecheck.core.outcome import NotRun
-from pytest_servecheck.protocols.http import HttpClient, model_path
+from pytest_servecheck.protocols.http import HttpClient, model_path, url_segment
 from pytest_servecheck.protocols.messages import Document, Status
 from pytest_servecheck.servers.base import Control, Identity, IndexEntry, Statistics
 
@@ -102,7 +101,7 @@ class TritonControl(Control):
 
 
 def _repository_path(name: str) -> str:
-    return f"/v2/repository/models/{quote(name, safe='')}"
+    return f"/v2/repository/models/{url_segment(name)}"
 
 
 def _body(document: Document, kind: type) -> Any:
