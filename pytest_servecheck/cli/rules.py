@@ -18,7 +18,7 @@ _PAGE_HEAD = """\
 The suite has {count} rules. `pytest --servecheck --servecheck-rule=ID` runs one, and
 `servecheck rules` lists them, with `--json` too. A source such as `owner/name:path` is a file in
 that GitHub repository. The last column says what a `+url` target's `allow` setting must hold
-before the rule runs there."""
+before the rule runs there; a rule that uses a model of the zoo needs `load` in any case."""
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

@@ -108,30 +108,25 @@ def reuse_stale_buffer():
 
 
 def swap_callers():
-    """Two callers that wait at the same time get each other's outputs, once."""
+    """The first two callers that overlap get each other's outputs. A lone one is held up."""
     lock = threading.Lock()
 
     @on("infer")
     def fault(call):
-        memory = call.memory
-        with lock:
-            waiting = memory.setdefault("waiting", [])
-            swapped = memory.setdefault("swapped", threading.Event())
-            memory["open"] = memory.get("open", 0) + 1
         answer = call.forward()
+        if not answer.ok:
+            return answer
         with lock:
-            takes_part = answer.ok and not swapped.is_set() and memory["open"] > 1
-            if takes_part and waiting:
-                answer.outputs, waiting[0].outputs = waiting[0].outputs, answer.outputs
+            swapped = call.memory.setdefault("swapped", threading.Event())
+            if swapped.is_set():
+                return answer
+            other = call.memory.setdefault("waiting", answer)
+            if other is not answer:
+                answer.outputs, other.outputs = other.outputs, answer.outputs
                 swapped.set()
-            elif takes_part:
-                waiting.append(answer)
-        if takes_part:
-            swapped.wait(_PARTNER_WAIT_S)
+        swapped.wait(_PARTNER_WAIT_S)
         with lock:
-            memory["open"] -= 1
-            if answer in waiting:
-                waiting.remove(answer)
+            call.memory.pop("waiting", None)
         return answer
 
     return fault

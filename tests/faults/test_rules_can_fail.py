@@ -5,6 +5,7 @@ from collections import defaultdict
 import pytest
 from packaging.version import Version
 
+from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.harness.plan import DEFAULT_TARGET
 from pytest_servecheck.harness.suite import all_rules
 from pytest_servecheck.servers.base import server_kind
@@ -80,7 +81,9 @@ def test_real_defects_trip_the_other_rules(tmp_path, target):
 
 
 def test_no_rule_is_left_out():
-    assert sorted(RULES - TRIPPED - CANNOT_TRIP.keys()) == []
+    left_out = ", ".join(sorted(RULES - TRIPPED - CANNOT_TRIP.keys()))
+
+    assert not left_out, f"Plant a fault in tests/faults/areas for each of: {left_out}"
 
 
 def test_only_untripped_rules_are_excused():
@@ -88,5 +91,6 @@ def test_only_untripped_rules_are_excused():
     assert all(CANNOT_TRIP.values())
 
 
-def test_at_least_70_rules_of_the_zoo_are_tripped():
-    assert len({rule for rule in TRIPPED if not rule.startswith("model.")}) >= 70
+def test_at_least_70_rules_are_tripped_on_triton_itself():
+    """These areas are left out of the count, because their models may run on backends of ours."""
+    assert len({rule for rule in TRIPPED if area_of(rule) not in ("loading", "ops", "model")}) >= 70

@@ -2,12 +2,6 @@ import pytest
 
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.harness.judge import Check
-from pytest_servecheck.harness.plan import make_plan
-
-
-@pytest.fixture(scope="session")
-def default_plan(tmp_path_factory):
-    return make_plan({"gpu": "off"}, tmp_path_factory.mktemp("empty"))
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """From how a check ended to its outcome, with real Triton and a made-up list of defects."""
 
 import shlex
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -9,11 +8,8 @@ import pytest
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported
-from pytest_servecheck.harness.boot import Surroundings
 from pytest_servecheck.harness.judge import Judge
 from pytest_servecheck.harness.plan import make_plan
-from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.servers.base import server_kind
 from tests.running import write_files
@@ -29,15 +25,6 @@ DEFECT = Defect(
     measured=("2.51",),
 )
 LISTED_FAILURE = CheckFailed("HTTP 500", "It was refused.")
-
-
-@pytest.fixture(scope="module")
-def pool(default_plan):
-    with (
-        closing(RunFolder.create()) as folder,
-        closing(Pool(default_plan.settings, Surroundings(folder, 0, print))) as servers,
-    ):
-        yield servers
 
 
 @pytest.fixture
