@@ -155,7 +155,7 @@ def _connection_pool(endpoint: Endpoint) -> urllib3.HTTPConnectionPool:
 
 def _read(response: urllib3.BaseHTTPResponse, deadline: float, call: str) -> bytes:
     """A socket's time-out holds for each read, so it alone would not end a trickle."""
-    content = bytearray()
+    content, connection = bytearray(), response.connection
     try:
         while chunk := response.read1(2**20):
             content += chunk
@@ -166,6 +166,10 @@ def _read(response: urllib3.BaseHTTPResponse, deadline: float, call: str) -> byt
     except BaseException:
         response.close()
         raise
+    if response.status >= 500 and connection:
+        # uvicorn drops the connection after an uncaught error, unannounced, and the next request
+        # would race with that.
+        connection.close()
     response.release_conn()
     return bytes(content)
 
