@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -87,8 +88,12 @@ def test_reply_names_its_model(server: Server, client: Client) -> None:
 def test_request_id_comes_back(server: Server, client: Client, request_id: str) -> None:
     """A request's id comes back in the reply, unchanged."""
     model = server.load(ADD_SUB)
+    began = time.monotonic()
+    client.infer(model, model.sample)
+    # Some servers never answer such an id, and need not cost the whole request time-out.
+    timeout_s = min(client.timeout_s, round(5 + 100 * (time.monotonic() - began), 1))
 
-    reply = client.infer(model, model.sample, id=request_id)
+    reply = client.infer(model, model.sample, id=request_id, timeout_s=timeout_s)
 
     observed = f"The reply's id is {reply.id!r}; expected {request_id!r}."
     expect(reply.id == request_id, "wrong id", observed, reply.exchange)

@@ -24,7 +24,7 @@ from pytest_servecheck.conformance.support import (
     sample_request,
 )
 from pytest_servecheck.core.compare import assert_tensor_equal
-from pytest_servecheck.core.tensors import bytes_tensor
+from pytest_servecheck.core.tensors import DTYPES, bytes_tensor
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.identity import identity
@@ -49,6 +49,8 @@ _WRONG_LENGTHS = {"too-short": 20, "too-long": 28}
 )
 def test_unknown_model_is_refused(server: Server, client: Client, request_: Request) -> None:
     """Inference and metadata for an unknown model or version get a client error."""
+    if request_.version:
+        server.require("versions")
     model = server.load(ADD_SUB)
 
     assert_refused_unharmed(client.send(request_), client, model)
@@ -93,6 +95,10 @@ def test_error_has_a_json_body(server: Server, call: str) -> None:
 )
 def test_wrong_tensors_are_refused(server: Server, client: Client, request_: Request) -> None:
     """A request whose tensors do not fit the model gets a client error."""
+    if all(tensor.datatype in DTYPES for tensor in request_.inputs):
+        # The protocol does not say who holds a request against the metadata. Some leave it to
+        # the model's own code.
+        server.require("checked-signatures")
     model = server.load(ADD_SUB)
 
     assert_refused_unharmed(client.send(request_), client, model)
