@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import AREAS, area_of
 from pytest_servecheck.core.text import printable
+from pytest_servecheck.report.differences import difference_lines
 from pytest_servecheck.report.records import Report, Result, TargetRecord
 
 _SHOWN_OF_STACK = ("python", "numpy", "gpu", "driver")
@@ -35,7 +36,7 @@ def summary_lines(report: Report) -> list[str]:
     )
     if unique := list(dict.fromkeys(warnings)):
         lines += ["Warnings:", *unique, ""]
-    return [printable(line) for line in lines]
+    return [printable(line) for line in (*lines, *difference_lines(report))]
 
 
 def _target_line(target: TargetRecord, results: Sequence[Result]) -> str:
