@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from pytest_servecheck.conformance.support import (
@@ -14,21 +15,15 @@ from pytest_servecheck.conformance.support import (
     sample_request,
 )
 from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.outcome import Unsupported
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
+from pytest_servecheck.model_zoo.raises import RAISES
 from pytest_servecheck.protocols.client import Client
 
 _REPOSITORY = f"{TRITON_DOCS}/protocol/extension_model_repository.md"
-_RAISES_AT_LOAD = b"""
-class TritonPythonModel:
-    def initialize(self, args):
-        raise ValueError("the weights are not where they should be")
-
-    def execute(self, requests):
-        return []
-"""
 _BROKEN = {
-    "raises": replace(ADD_SUB, name="raises", files={"model.py": _RAISES_AT_LOAD}),
+    "raises": RAISES,
     "no-version": replace(ADD_SUB, name="no_version", versions=()),
     "bad-config": replace(ADD_SUB, name="bad_config", overrides={"config.pbtxt": b"input { name"}),
 }
@@ -83,7 +78,11 @@ def test_broken_model_harms_no_other(own_server: Server) -> None:
     before = own_server.load(ADD_SUB)
 
     for broken in _BROKEN.values():
-        own_server.try_load(broken)
+        # A server need not have a form of each.
+        with suppress(Unsupported):
+            own_server.try_load(broken)
+    if list(own_server.repository.touched) == [before.name]:
+        raise Unsupported("The zoo has no broken model for this server.")
 
     assert_answers(own_server.client(), before)
     assert_answers(own_server.client(), own_server.load(replace(ADD_SUB, name="loaded_after")))
