@@ -116,6 +116,19 @@ def children(folder: Path) -> list[Path]:
         raise _explain(folder, error) from None
 
 
+def deployed(folder: Path) -> list[Path]:
+    """The entries of a folder that may be a project's own, less hidden ones and environments."""
+    try:
+        return [
+            each
+            for each in children(folder)
+            if not each.name.startswith((".", "__pycache__"))
+            and not is_present(each / "pyvenv.cfg")
+        ]
+    except ReadError:
+        return []
+
+
 def files_below(folder: Path) -> Iterator[Path | ReadError]:
     """Every entry that is no folder, links followed, and an error for what cannot be entered."""
     pending: list[tuple[Path, tuple[Path, ...]]] = [(folder, ())]

@@ -10,6 +10,7 @@ from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.text import redact, shorten
 from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
 from pytest_servecheck.diagnosis.inspection import inspect_model, inspect_path
+from pytest_servecheck.diagnosis.packaged import is_packaged
 from pytest_servecheck.diagnosis.request import Request
 from pytest_servecheck.diagnosis.scan import Scan, Sighting
 from pytest_servecheck.diagnosis.setup import Setup
@@ -37,6 +38,8 @@ class Case:
         """The model of that name, or every model if the log names none."""
         if self.models is None:
             return []
+        if is_packaged(self.models, self.setup):
+            return [self.models]
         if is_model(self.models) or is_export(self.models):
             # A lone model may be deployed under any name, but it cannot be several.
             is_another = model not in (None, self.models.name) and len(self.failed_models()) > 1
@@ -49,7 +52,11 @@ class Case:
         for folder in set(folders) - self._inspected.keys():
             inspect = inspect_path if folder == self.models else inspect_model
             self._inspected[folder] = inspect(folder, self.release, self.setup)
-        return [finding for folder in folders for finding in self._inspected[folder]]
+        findings = [finding for folder in folders for finding in self._inspected[folder]]
+        if model and self.models and is_packaged(self.models, self.setup):
+            # Their models' names are not those of their folders.
+            return [each for each in findings if each.model in (None, model)]
+        return findings
 
 
 def quoted(line: str, anchor: str = "") -> str:

@@ -24,6 +24,8 @@ UNKNOWN = "model.unknown-cause"
 _JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank")
 # Faults that a model loads with, so they are no reason for a load that failed.
 _LOADS_ANYWAY = ("model.input-order", "model.numpy-2", "model.untracked-variable")
+# How each of the others words a failed load.
+_SERVERS = {"Loading servable": "tfserving", "Couldn't load": "mlserver", "Error type:": "kserve"}
 _NO_TARGET = Setup()
 
 
@@ -95,7 +97,7 @@ def _named_thing(sighting: Sighting) -> str:
 def _explain_failed_load(failure: Sighting, case: Case) -> list[Finding]:
     """No known message says why a load failed. An error in the model's files is a reason."""
     # In Triton's log, what is a fault on Triton counts.
-    server = "tfserving" if "Loading servable" in failure.line else "triton"
+    server = next((name for words, name in _SERVERS.items() if words in failure.line), "triton")
     on_server = case if case.setup.server else case.on_server(server)
     is_placed = failure.model or len(case.folders(None)) == 1
     errors = [
@@ -145,7 +147,7 @@ def _merged(findings: list[Finding]) -> list[Finding]:
 
 def _unknown(line: str, case: Case) -> Finding:
     line = line or next((each.line for each in case.scan.all("signal")), "")
-    fix = "Start the server with --log-verbose=1, and look at the lines before this one."
+    fix = "Look at the lines before this one. Triton logs more with --log-verbose=1."
     if not line:
         cause = "The cause is unknown: no line of the log looks like an error. This is its last."
         return Finding(UNKNOWN, "warning", None, cause, quoted(case.scan.last_line), fix)

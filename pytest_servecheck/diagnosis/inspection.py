@@ -26,6 +26,7 @@ from pytest_servecheck.diagnosis.checks import (
     libraries,
     python,
 )
+from pytest_servecheck.diagnosis.packaged import inspect_packaged, is_packaged
 from pytest_servecheck.diagnosis.setup import Setup
 from pytest_servecheck.diagnosis.subject import Findings, Subject
 from pytest_servecheck.servers.triton.releases import Release
@@ -36,6 +37,8 @@ _NO_TARGET = Setup()
 def inspect_path(path: Path, release: Release | None, setup: Setup = _NO_TARGET) -> list[Finding]:
     """Check a repository, one model, or one exported file or folder."""
     path = existing(path)
+    if release is None and is_packaged(path, setup):
+        return inspect_packaged(path, setup)
     if path.name == CONFIG_FILE:
         path = path.parent
     whole = Subject(path, empty_config(), release, _with_server(setup, release))
@@ -57,6 +60,8 @@ def inspect_model(
 ) -> list[Finding]:
     """Check one model. Its parent folder is the repository, where its dependencies are."""
     folder = _absolute(folder)
+    if release is None and is_packaged(folder, setup):
+        return inspect_packaged(folder, setup)
     parsed = config_of(folder) or empty_config()
     model = Subject(folder, parsed, release, _with_server(setup, release))
     return _ordered(model.guarded(_check_model(model)))

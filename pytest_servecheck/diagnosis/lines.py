@@ -17,6 +17,7 @@ _MODEL = re.compile(
     r"|\{name: (\S+) version"
     r"|(?:[Mm]odel instance|[Ss]tub process|request\(s\) for model) '([^'\n]{1,200}?)(?:_\d+){1,2}'"
     r"|(?:[Mm]odel|[Ee]nsemble) '([^'\n]{1,200})'"
+    r"|Model with name (\S+) is not ready|specified for model (\S+) \("
     r"|[Ss]ervable (\S+) found"
     r"|(?:[Ii]n|argument:) ensemble ([^\s,]+)(?:,| contains| allows)"
 )

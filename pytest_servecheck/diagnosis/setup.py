@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,8 @@ from pytest_servecheck.servers.triton.releases import (
 if TYPE_CHECKING:
     from pytest_servecheck.core.target import Target
 
-_SERVERS = ("triton", "tfserving", "mlserver", "kserve")
+PACKAGED = ("mlserver", "kserve")
+_SERVERS = ("triton", "tfserving", *PACKAGED)
 _IMAGE_TAG = re.compile(r"tritonserver:(\d\d\.\d\d)-")
 
 
@@ -34,6 +36,10 @@ class Setup:
     arguments: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     shm_size: int | None = None
+    # The names in the target's 'env'.
+    variables: tuple[str, ...] = ()
+    # The versions of the packages that its models get, where they are known.
+    stack: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def backend_option(self, backend: str, key: str) -> str | None:
         found = re.findall(rf"(?:^|[= ]){backend},{key}=(\S+)", " ".join(self.arguments))
@@ -48,7 +54,8 @@ class Setup:
         return release is None or facts.has(release, "auto-complete")
 
 
-def setup_of(target: Target) -> Setup:
+def setup_of(target: Target, stack: Mapping[str, str] | None = None) -> Setup:
+    """`stack` is that of a server that has started."""
     settings = target.settings
     preloaded = re.split(r"[: ]+", settings.env.get("LD_PRELOAD", ""))
     return Setup(
@@ -58,7 +65,21 @@ def setup_of(target: Target) -> Setup:
         arguments=settings.arguments,
         requirements=settings.requirements,
         shm_size=int(settings.shm_size) if "shm_size" in settings.model_fields_set else None,
+        variables=tuple(settings.env),
+        stack=stack or _expected_stack(target),
     )
+
+
+def _expected_stack(target: Target) -> Mapping[str, str]:
+    if target.server not in PACKAGED:
+        return {}
+    # Here, because it imports the clients.
+    from pytest_servecheck.servers.base import server_kind
+    from pytest_servecheck.servers.packaged.kind import PackagedServer
+
+    kind = server_kind(target.server)
+    assert isinstance(kind, PackagedServer)
+    return kind.expected_stack(target)
 
 
 def release_of(target: Target) -> Release | None:

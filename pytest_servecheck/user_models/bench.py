@@ -58,10 +58,14 @@ class Bench:
             raise NotRun("The model's files are not on this machine, so they were not read.")
         try:
             # Only the server knows the release of an image, a program or a URL.
-            release = release_running(self.stage.server(model))
+            server = self.stage.server(model)
+            release, stack = release_running(server), server.stack
         except NotRun:
-            release = release_of(target)
-        findings = inspect_model(model.folder, release, setup_of(target))
+            release, stack = release_of(target), {}
+        findings = inspect_model(model.folder, release, setup_of(target, stack))
+        if model.stored:
+            # Its folder may hold other models too.
+            findings = [each for each in findings if each.model in (None, model.name)]
         self._file_faults = [each.rule for each in findings if each.severity == "error"]
         return findings
 

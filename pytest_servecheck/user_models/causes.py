@@ -40,6 +40,8 @@ _SHOWN = 5
 
 
 def release_running(server: Server) -> Release | None:
+    if server.target.server != "triton":
+        return None
     return release_of(server.target) or find_release(server.version)
 
 
@@ -66,7 +68,9 @@ def diagnose(
     # The log has the errors of earlier requests too, so it counts only where the reply says little.
     text = f"{log}\n{said}" if refused or not said else said
     inputs = failure.inputs if isinstance(failure, Refusal) else None
-    found = explain(text, culprit.folder, inputs, release_running(server), setup_of(server.target))
+    found = explain(
+        text, culprit.folder, inputs, release_running(server), setup_of(server.target, server.stack)
+    )
     findings = [each for each in found if each.rule != UNKNOWN and each.severity == "error"]
     if failure.symptom == "out of memory":
         findings = []

@@ -10,7 +10,7 @@ from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptio
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.servers.base import Control, Premises
-from pytest_servecheck.servers.kserve import layout
+from pytest_servecheck.servers.kserve import layout, repository
 from pytest_servecheck.servers.kserve.control import KServeControl
 from pytest_servecheck.servers.packaged.kind import PackagedServer, Release
 
@@ -36,6 +36,7 @@ class KServe(PackagedServer):
     )
 
     layout = staticmethod(layout.layout)
+    find_models = staticmethod(repository.find_models)
 
     def launch_spec(
         self, target: Target, site: Site, options: StartOptions, progress: Progress

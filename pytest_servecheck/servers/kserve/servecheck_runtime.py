@@ -1,7 +1,7 @@
 """Runs inside KServe: a custom model around a zoo model's plain code.
 
-It validates nothing and catches nothing. Its reply is built as `get_predict_response` builds
-those of KServe's own runtimes, which can name only one tensor.
+It does as KServe's own runtimes do: it validates nothing, turns any error into InferenceError,
+and builds its reply as their `get_predict_response` does, which can name only one tensor.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from kserve import InferOutput, InferResponse, Model
+from kserve.errors import InferenceError
 from kserve.utils.numpy_codec import from_np_dtype
 from kserve.utils.utils import generate_uuid
 
@@ -36,6 +37,12 @@ class PlainRuntime(Model):  # type: ignore[misc]
         return self._description["outputs"]
 
     async def predict(self, payload: Any, headers: Any = None) -> Any:
+        try:
+            return await self._answer(payload)
+        except Exception as error:
+            raise InferenceError(str(error)) from error
+
+    async def _answer(self, payload: Any) -> Any:
         inputs = {each.name: each.as_numpy() for each in payload.inputs}
         arrays = await asyncio.to_thread(self._code["predict"], self._model, inputs)
         outputs = []

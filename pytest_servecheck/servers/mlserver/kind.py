@@ -7,11 +7,12 @@ from pathlib import Path
 from types import MappingProxyType
 
 from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.servers.base import Control, Premises
-from pytest_servecheck.servers.mlserver import layout, settings
+from pytest_servecheck.servers.mlserver import layout, repository, settings
 from pytest_servecheck.servers.mlserver.control import MLServerControl
 from pytest_servecheck.servers.packaged.kind import PackagedServer, Release
 
@@ -36,6 +37,7 @@ class MLServer(PackagedServer):
     )
 
     layout = staticmethod(layout.layout)
+    find_models = staticmethod(repository.find_models)
 
     def expand(self, target: Target) -> list[Target]:
         if target.how != "url" and target.settings.arguments:
@@ -48,15 +50,22 @@ class MLServer(PackagedServer):
     def launch_spec(
         self, target: Target, site: Site, options: StartOptions, progress: Progress
     ) -> LaunchSpec:
-        spec = self.program_spec(target, options, progress)
+        models = target.settings.model_repository if options.release_defaults else None
+        runtimes: list[str] = []
+        theirs: dict[str, str] = {}
+        staged: dict[str, Files] = {}
+        if isinstance(models, Path):
+            runtimes, theirs = repository.runtimes_named(models), settings.users_variables(models)
+            staged["."] = repository.shared_files(models)
+        spec = self.program_spec(target, options, progress, runtimes)
         ours = settings.our_variables(site, in_container=target.in_container)
         command = (*spec.command, "start", site.repository, *options.arguments)
         if target.in_container and _MODELS_VARIABLE in site.env:
             # The image's own command first activates the environment that it was built with.
             command, ours[_MODELS_VARIABLE] = (), site.repository
-        env = settings.overriding({**spec.env}, ours, site.env)
+        env = settings.overriding({**spec.env, **theirs}, ours, site.env)
         added = tuple(f"{name}={value}" for name, value in ours.items())
-        return replace(spec, command=command, env=env, added_flags=added)
+        return replace(spec, command=command, env=env, added_flags=added, staged=staged)
 
     def control(self, http: HttpClient, premises: Premises) -> Control:
         return MLServerControl(http)

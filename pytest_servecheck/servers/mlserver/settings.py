@@ -2,9 +2,32 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 
+from pytest_servecheck.artifacts.errors import ReadError
+from pytest_servecheck.artifacts.files import is_present
+from pytest_servecheck.artifacts.mlserver import SERVER_SETTINGS, read_settings
+from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.launch import Site
+
+# They would hide the server from the checks, or reach out to production's collector.
+_LEFT_OUT = ("root_path", "server_name", "server_version", "tracing_server")
+
+
+def users_variables(repository: Path) -> dict[str, str]:
+    """The repository's settings.json. As a file it would win over our address and ports."""
+    file = repository / SERVER_SETTINGS
+    try:
+        settings = read_settings(file) if is_present(file) else {}
+    except ReadError as error:
+        raise BadInput(f"{file} {error.reason}.", error.fix) from None
+    return {
+        f"MLSERVER_{key.upper()}": value if isinstance(value, str) else json.dumps(value)
+        for key, value in settings.items()
+        if key.isidentifier() and key not in _LEFT_OUT and value is not None
+    }
 
 
 def our_variables(site: Site, *, in_container: bool) -> dict[str, str]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from pytest_servecheck.core.defect import Defect, read_defects
@@ -44,8 +47,14 @@ class PackagedServer(ServerKind):
     official_image: str
     # The file in a virtual environment's `bin` that starts it.
     program: str
+    loads_at_start = False
 
     def expand(self, target: Target) -> list[Target]:
+        if isinstance(remote := target.settings.model_repository, str) and target.how != "url":
+            raise BadInput(
+                f"{self.title} does not read a remote repository such as {remote} itself.",
+                "Download it, and name the folder.",
+            )
         if binary := target.binary:
             if not binary.is_file() or not os.access(binary, os.X_OK):
                 fault = "cannot be executed" if binary.is_file() else "is not a file"
@@ -105,10 +114,25 @@ class PackagedServer(ServerKind):
         lines = (self.folder / f"pins/{version}.txt").read_text(encoding="utf-8").splitlines()
         return [line for line in lines if not line.startswith("#")]
 
+    def expected_stack(self, target: Target) -> dict[str, str]:
+        """The versions that a local server will have, as far as that shows before an install."""
+        if target.how != "local" or target.binary:
+            return {}
+        stack: dict[str, str] = {}
+        for line in (*self.pins(self.version_of(target)), *target.settings.requirements):
+            with suppress(InvalidRequirement):
+                wanted = Requirement(line)
+                name, pinned = canonicalize_name(wanted.name), list(wanted.specifier)
+                if len(pinned) == 1 and pinned[0].operator == "==" and not wanted.marker:
+                    stack[name] = pinned[0].version
+                elif name in stack and stack[name] not in wanted.specifier:
+                    del stack[name]
+        return stack
+
     def program_spec(
-        self, target: Target, options: StartOptions, progress: Progress, needed: Sequence[str] = ()
+        self, target: Target, options: StartOptions, progress: Progress, plugins: Sequence[str] = ()
     ) -> LaunchSpec:
-        """The program alone, with the user's variables. `needed` is installed beside it."""
+        """The program alone, with the user's variables. `plugins` share the server's version."""
         settings = target.settings
         env = {**expand_variables(settings.env, "env"), **options.env}
         if preload := (*settings.preload, *options.preload):
@@ -121,7 +145,7 @@ class PackagedServer(ServerKind):
         build = f"{self.name}=={release.version}"
         home = python_environment(
             find_python(release.pythons, settings.python),
-            [build, *needed, *settings.requirements],
+            [build, *(f"{name}=={release.version}" for name in plugins), *settings.requirements],
             progress,
             self.pins(release.version),
         )

@@ -1,0 +1,40 @@
+"""A model's folder for KServe. Source: python/sklearnserver in kserve/kserve."""
+
+from __future__ import annotations
+
+from pytest_servecheck.artifacts.errors import ReadError
+from pytest_servecheck.artifacts.estimators import SUFFIXES, pickles_in
+from pytest_servecheck.artifacts.files import deployed, is_folder, is_present
+from pytest_servecheck.artifacts.kserve import CODE_FILE
+from pytest_servecheck.artifacts.python_source import parse_with_local_modules
+from pytest_servecheck.diagnosis.checks.estimators import check_estimator
+from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
+
+
+def check_folder(model: Subject) -> Findings:
+    if is_present(code := model.folder / CODE_FILE):
+        for parsed in parse_with_local_modules(code, only_required=True).values():
+            if isinstance(parsed, ReadError):
+                yield model.fault(parsed, "model.python-code")
+        return
+    pickles, entries = pickles_in(model.folder), deployed(model.folder)
+    holds = f"{model.folder.name} holds {listed(each.name for each in entries)}."
+    if len(pickles) > 1:
+        yield model.error(
+            "model.layout",
+            f"KServe's scikit-learn server takes one pickle, and the folder has {len(pickles)}: "
+            f"{listed(each.name for each in pickles)}.",
+            holds,
+            "Keep the model alone. Join a scaler or an encoder to it in a Pipeline.",
+        )
+    elif not pickles:
+        below = [each for folder in filter(is_folder, entries) for each in pickles_in(folder)]
+        yield model.error(
+            "model.layout",
+            f"The folder has no file that ends in {' or '.join(SUFFIXES)}, and no {CODE_FILE}. "
+            "KServe's scikit-learn server does not look in subfolders.",
+            holds,
+            f"Move {model.show(below[-1])} up." if below else "Save the model as model.joblib.",
+        )
+    else:
+        yield from check_estimator(model, pickles[0])
