@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, Field
+import shlex
+from typing import Any
+
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    model_serializer,
+)
 
 from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.rule import area_of
+from pytest_servecheck.report.gate_records import Change, Drift, Recording, Verdict
 
 SCHEMA = 1
+# Of a result, the fields that are written only where they say something.
+_SPARSE = ("seen", "waived", "recording", "change", "blocks", "drift")
 
 
 class TargetRecord(BaseModel):
@@ -19,6 +32,14 @@ class TargetRecord(BaseModel):
     stack: dict[str, str] = {}
     added_flags: list[str] = []
     notices: list[str] = []
+    # The kind of server, such as "triton".
+    server: str = ""
+    is_baseline: bool = False
+    # The command that checks this target again, word by word.
+    command: list[str] = []
+
+    def repeat(self, selector: str) -> str:
+        return shlex.join([*self.command, f"--servecheck-rule={selector}"])
 
 
 class Result(BaseModel):
@@ -38,6 +59,43 @@ class Result(BaseModel):
     # What is worth a look, and fails nothing.
     warnings: list[str] = []
     seconds: float = 0.0
+    # What a check that passed saw, where several answers would pass: "HTTP 400".
+    seen: str | None = None
+    # It did not run because the settings waive it.
+    waived: bool = False
+    recording: Recording | None = None
+    # In a gate, on the candidate's side.
+    change: Change | None = None
+    blocks: bool = False
+    drift: list[Drift] = []
+
+    @property
+    def selector(self) -> str:
+        return f"{self.rule}:{self.case}" if self.case else self.rule
+
+    @model_serializer(mode="wrap")
+    def _leave_out_what_is_empty(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in write(self).items() if value or key not in _SPARSE}
+
+
+class Selected(BaseModel):
+    """What the user chose to run."""
+
+    only: list[str] = []
+    rules: list[str] = []
+    # The checks that pytest's own options, such as -k, took out.
+    deselected: set[str] = set()
+
+    def keeps(self, result: Result) -> bool:
+        return (
+            (not self.only or area_of(result.rule) in self.only)
+            and (not self.rules or result.rule in self.rules or result.selector in self.rules)
+            and result.selector not in self.deselected
+        )
+
+    @field_serializer("deselected")
+    def _in_order(self, selectors: set[str]) -> list[str]:
+        return sorted(selectors)
 
 
 class Report(BaseModel):
@@ -49,3 +107,8 @@ class Report(BaseModel):
     problems: list[str]
     targets: list[TargetRecord]
     results: list[Result]
+    # False if the run ended before all of its checks had.
+    finished: bool = True
+    selected: Selected = Selected()
+    # One for each candidate of a gate.
+    verdicts: list[Verdict] = []

@@ -1,0 +1,95 @@
+"""The parts of `report.json` that a gate reads and writes. A field is never dropped or renamed."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+Change = Literal["regressed", "fixed", "same", "new"]
+# Named after its content, in the folder `recordings` beside the report.
+TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
+
+
+class Recording(BaseModel):
+    """What one of the user's models declared, was asked and answered."""
+
+    # Each tensor as "FP32 [-1, 4]", by name.
+    declared_inputs: dict[str, str] = {}
+    declared_outputs: dict[str, str] = {}
+    optional_inputs: list[str] = []
+    max_batch: int = 0
+    device: str = "unknown"
+    # The start of each file's SHA-256, by its path. Empty where only the server has the files.
+    files: dict[str, str] = {}
+    # `outputs` is None unless every request was answered.
+    inputs: TensorFile | None = None
+    outputs: TensorFile | None = None
+    # The largest difference between repeats of a request, in each float output.
+    noise: dict[str, float] = {}
+    # Outputs whose repeats differ in a way that has no size: in shape, or in values of no float.
+    unsteady: list[str] = []
+    load_seconds: float | None = None
+    # The median of warm requests, and the distance between their quartiles.
+    latency_seconds: float | None = None
+    latency_spread: float = 0.0
+    # Of the whole server with this model loaded. A GPU's memory is not counted.
+    memory_bytes: int | None = None
+
+
+class Drift(BaseModel):
+    """How one output differs from the baseline's, over all saved requests."""
+
+    output: str
+    drifted: bool
+    values: int
+    # How many lie past both the tolerance and the noise.
+    differing: int
+    # None for bytes.
+    largest_absolute: float | None = None
+    largest_relative: float | None = None
+    # Where the largest absolute error lies, as "request 2, y[0, 3]".
+    where: str = ""
+    noise: float = 0.0
+    # None unless the last axis could be one of classes.
+    top_class_changed: bool | None = None
+    # For a plot: the absolute error at each of 21 evenly spaced quantiles, from least to largest.
+    quantiles: list[float] = []
+
+
+class Difference(BaseModel):
+    """One thing that differs between the sides. `rule` is a check's, or starts with "gate."."""
+
+    rule: str
+    case: str = ""
+    model: str | None = None
+    text: str
+    # The user's reason to accept it.
+    reason: str | None = None
+
+
+class Verdict(BaseModel):
+    baseline: str
+    target: str
+    safe: bool
+    models_compared: int
+    models: int
+    # Why no comparison can be trusted, such as a side that did not start.
+    errors: list[str] = []
+    blocking: list[Difference] = []
+    accepted: list[Difference] = []
+    fixed: list[Difference] = []
+    # Checks that fail alike on both sides.
+    still_failing: list[Difference] = []
+    # Worth a look, and no reason to block: speed, memory, changed files, idle acceptances.
+    warnings: list[str] = []
+    stack_changes: list[str] = []
+    # What the facts about the two releases say changed. Read from sources, not measured.
+    release_changes: list[str] = []
+    holds_for: list[str] = []
+
+    @property
+    def headline(self) -> str:
+        compared = f"{self.models_compared} of {self.models} models compared"
+        answer = "NO VERDICT" if self.errors else "SAFE" if self.safe else "BLOCKED"
+        return f"{compared}. {answer}: {self.baseline} to {self.target}"
