@@ -14,14 +14,12 @@ from pytest_servecheck.conformance.batching_support import (
     assert_own_answers,
     caller_request,
     callers,
-    enqueue,
     never_formed,
     send_round,
     stream_round,
 )
 from pytest_servecheck.conformance.support import (
     TRITON_DOCS,
-    assert_client_error,
     cases,
     expect,
     over_both_protocols,

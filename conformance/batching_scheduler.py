@@ -17,14 +17,12 @@ from pytest_servecheck.conformance.batching_support import (
     caller_request,
     callers,
     enqueue,
-    never_formed,
     send_round,
     stream_round,
 )
 from pytest_servecheck.conformance.support import (
     TRITON_DOCS,
     assert_answers,
-    cases,
     expect,
     over_both_protocols,
     rule,

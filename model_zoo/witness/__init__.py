@@ -50,7 +50,8 @@ RAGGED = replace(PATIENT, name="witness_ragged", inputs=(replace(WITNESS.inputs[
 PREFERRING = replace(
     WITNESS, name="witness_preferring", batching=Batching(LONG_DELAY_S, (PREFERRED_SIZE,))
 )
-# As patient, and a request may name its priority and its time-out.
+# As patient, and a request may name its priority and its time-out. Triton lets a request
+# only shorten the default time-out, and ignores the request's where the model has none.
 SCHEDULED = replace(
     WITNESS,
     name="witness_scheduled",
@@ -60,7 +61,10 @@ SCHEDULED = replace(
             max_queue_delay_microseconds: {LONG_DELAY_S * 10**6}
             priority_levels: 2
             default_priority_level: 2
-            default_queue_policy {{ timeout_action: REJECT allow_timeout_override: true }}
+            default_queue_policy {{
+                allow_timeout_override: true
+                default_timeout_microseconds: {3600 * 10**6}
+            }}
         }}"""
     },
 )

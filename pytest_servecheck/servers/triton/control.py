@@ -49,6 +49,7 @@ _SINCE = {
     "optional-inputs": 18,
     "dlpack-protocol": 34,
     "bfloat16": 22,
+    "final-response": 35,
     "iterative-sequences": 40,
 }
 
