@@ -42,10 +42,11 @@ _CLIENT_ERRORS = {
     "RESOURCE_EXHAUSTED",
     "UNAUTHENTICATED",
 }
+# Roughly. It makes a flood of empty responses reach the limit too.
+_BYTES_TO_HOLD_A_RESPONSE = 1024
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
-    ("grpc.max_receive_message_length", MAX_REPLY_BYTES),
     ("grpc.max_send_message_length", -1),
     # A new server on a reused port must not inherit the back-off of a dead one.
     ("grpc.use_local_subchannel_pool", 1),
@@ -67,6 +68,11 @@ class ChannelClient(Client):
         if code == "UNAVAILABLE" and not self._is_connected():
             raise connection_lost(call, error.details()) from None
         status = Status(f"gRPC {code}", "server-error", call, error.details() or "")
+        # The channel reports these two as if the server had refused the request.
+        if code == "RESOURCE_EXHAUSTED" and f"vs. {MAX_REPLY_BYTES})" in status.message:
+            raise too_large(call) from None
+        if status.message == "Exception deserializing response!":
+            raise status.malformed("it is not the protobuf message of this call") from None
         return replace(status, kind="client-error") if code in _CLIENT_ERRORS else status
 
     @property
@@ -148,7 +154,7 @@ class GrpcClient(ChannelClient):
         size = 0
         try:
             for response in responses:
-                size += response.ByteSize()
+                size += response.ByteSize() + _BYTES_TO_HOLD_A_RESPONSE
                 if size > MAX_REPLY_BYTES:
                     raise too_large(call)
                 replies.append(decode_streamed(requests, call, response))
@@ -179,11 +185,12 @@ class GrpcClient(ChannelClient):
 
 
 def _open_channel(endpoint: Endpoint) -> grpc.Channel:
+    options = [*_CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_REPLY_BYTES)]
     if not endpoint.tls:
-        return grpc.insecure_channel(endpoint.address, _CHANNEL_OPTIONS)
+        return grpc.insecure_channel(endpoint.address, options)
     ca, key, cert = (
         file.read_bytes() if file else None
         for file in (endpoint.ca_file, endpoint.client_key, endpoint.client_cert)
     )
     credentials = grpc.ssl_channel_credentials(ca, key or cert, cert)
-    return grpc.secure_channel(endpoint.address, credentials, _CHANNEL_OPTIONS)
+    return grpc.secure_channel(endpoint.address, credentials, options)

@@ -49,7 +49,9 @@ def encode_request(request: Request, *, raw: bool) -> Any:
         outputs=[{"name": name} for name in request.outputs],
     )
     for key, value in request.parameters.items():
-        setattr(message.parameters[key], _PARAMETER_FIELDS[type(value)], value)
+        is_unsigned = type(value) is int and value >= 2**63
+        field = "uint64_param" if is_unsigned else _PARAMETER_FIELDS[type(value)]
+        setattr(message.parameters[key], field, value)
     for tensor in request.inputs:
         entry = message.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.shape)
         if raw:

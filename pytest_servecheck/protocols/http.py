@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +25,7 @@ from pytest_servecheck.protocols.http_codec import (
     encode_request,
     parse_json,
 )
+from pytest_servecheck.protocols.http_pool import connection_pool
 from pytest_servecheck.protocols.messages import (
     Document,
     Health,
@@ -35,8 +35,6 @@ from pytest_servecheck.protocols.messages import (
     Status,
     name_of,
 )
-
-_POOL_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class HttpClient(Client):
 
     def __init__(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> None:
         super().__init__(endpoint, transport, timeout_s)
-        self._pool = _connection_pool(endpoint)
+        self._pool = connection_pool(endpoint)
 
     def live(self) -> Health:
         return self._health("/v2/health/live")
@@ -111,7 +109,6 @@ class HttpClient(Client):
         """Send any bytes to any path."""
         call = f"{method} {path}"
         timeout_s = self._begin_call(timeout_s)
-        deadline = time.monotonic() + timeout_s
         try:
             response = self._pool.urlopen(
                 method,
@@ -122,14 +119,19 @@ class HttpClient(Client):
                 redirect=False,
                 timeout=urllib3.Timeout(total=timeout_s),
                 preload_content=False,
+                # No compression was asked for, and a small reply could unpack to any size.
+                decode_content=False,
             )
-            content = _read(response, deadline, call)
+            content = _read(response, call)
         except urllib3.exceptions.NewConnectionError as error:
             # urllib3 counts this as a time-out, which it is not.
             raise connection_lost(call, error.__cause__ or error) from None
         except (urllib3.exceptions.TimeoutError, TimeoutError):
             raise hang(call, timeout_s) from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
+            # urllib3 wraps a time-out in sending as an aborted connection.
+            if isinstance(error.__context__, TimeoutError):
+                raise hang(call, timeout_s) from None
             raise connection_lost(call, error) from None
         return Response(_status(call, response.status, content), response.headers, content)
 
@@ -141,37 +143,19 @@ class HttpClient(Client):
         return Health(status.ok, status)
 
 
-def _connection_pool(endpoint: Endpoint) -> urllib3.HTTPConnectionPool:
-    if not endpoint.tls:
-        return urllib3.HTTPConnectionPool(endpoint.host, endpoint.port, maxsize=_POOL_SIZE)
-    ca, cert, key = (
-        str(file) if file else None
-        for file in (endpoint.ca_file, endpoint.client_cert, endpoint.client_key)
-    )
-    return urllib3.HTTPSConnectionPool(
-        endpoint.host, endpoint.port, maxsize=_POOL_SIZE, ca_certs=ca, cert_file=cert, key_file=key
-    )
-
-
-def _read(response: urllib3.BaseHTTPResponse, deadline: float, call: str) -> bytes:
-    """A socket's time-out holds for each read, so it alone would not end a trickle."""
-    content, connection = bytearray(), response.connection
+def _read(response: urllib3.BaseHTTPResponse, call: str) -> bytes:
+    content = bytearray()
     try:
-        while chunk := response.read1(2**20):
+        # An announced length is refused before any of it is read.
+        while len(content) + (response.length_remaining or 0) <= MAX_REPLY_BYTES:
+            if not (chunk := response.read1(2**20)):
+                response.release_conn()
+                return bytes(content)
             content += chunk
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            if len(content) > MAX_REPLY_BYTES:
-                raise too_large(call)
+        raise too_large(call)
     except BaseException:
         response.close()
         raise
-    if response.status >= 500 and connection:
-        # uvicorn drops the connection after an uncaught error, unannounced, and the next request
-        # would race with that.
-        connection.close()
-    response.release_conn()
-    return bytes(content)
 
 
 def _status(call: str, code: int, content: bytes) -> Status:

@@ -60,6 +60,8 @@ def parse_json(raw: bytes) -> Any:
 def decode_reply(raw: bytes, header_length: str | None) -> tuple[dict[str, Any], Tensors]:
     """The JSON part and the outputs. Raises ValueError for a reply that breaks the protocol."""
     split = len(raw) if header_length is None else int(header_length)
+    if not 0 <= split <= len(raw):
+        raise ValueError(f"its {HEADER_LENGTH} is {split}, and it has {len(raw)} bytes")
     document = parse_json(raw[:split])
     if not isinstance(document, dict):
         raise ValueError(f"it is not a JSON object: {raw[:200]!r}")
@@ -76,7 +78,7 @@ def _json_elements(tensor: WireTensor) -> list[Any]:
 
 
 def _field(entry: object, key: str, kind: type) -> Any:
-    if not isinstance(entry, dict) or not isinstance(entry.get(key), kind):
+    if not isinstance(entry, dict) or type(entry.get(key)) is not kind:
         raise ValueError(f"{key!r} is missing, or is no {kind.__name__}")
     return entry[key]
 
@@ -87,7 +89,10 @@ def _decode_output(entry: dict[str, Any], blobs: io.BytesIO) -> Array:
         raise ValueError(f"an output has the datatype {datatype!r} and the shape {shape}")
     parameters = entry.get("parameters")
     if isinstance(parameters, dict) and "binary_data_size" in parameters:
-        return from_raw(blobs.read(_field(parameters, "binary_data_size", int)), datatype, shape)
+        size = _field(parameters, "binary_data_size", int)
+        if len(blob := blobs.read(size)) != size:
+            raise ValueError(f"an output claims {size} bytes, and has {len(blob)}")
+        return from_raw(blob, datatype, shape)
     items = list(_flatten(_field(entry, "data", list)))
     return with_shape(_from_json(items, datatype), shape)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any, Literal
 
+import numpy as np
 import numpy.typing as npt
 
 from pytest_servecheck.core.compare import preview
@@ -21,6 +23,16 @@ ModelOrName = Model | str
 
 def name_of(model: ModelOrName) -> str:
     return model if isinstance(model, str) else model.name
+
+
+def _plain_parameter(key: str, value: object) -> str | int | float | bool:
+    """A NumPy scalar, or a member of an enum, becomes the built-in value that it stands for."""
+    value = value.item() if isinstance(value, np.generic) else value
+    value = value.value if isinstance(value, Enum) else value
+    if not isinstance(value, str | int | float):
+        kind = type(value).__name__
+        raise TypeError(f"The parameter {key!r} is a {kind}. Use a string, number or boolean.")
+    return value
 
 
 class NoReply(CheckFailed):
@@ -122,7 +134,8 @@ class Request:
             WireTensor(name, datatype_of(array), array.shape, array)
             for name, array in arrays.items()
         )
-        return cls(name_of(model), tensors, tuple(outputs), str(version), id, parameters or {})
+        plain = {key: _plain_parameter(key, value) for key, value in (parameters or {}).items()}
+        return cls(name_of(model), tensors, tuple(outputs), str(version), id, plain)
 
     def altered(self, input_name: str, /, **changes: Any) -> Request:
         """The same request, with fields of one input replaced."""
