@@ -16,6 +16,7 @@ from pytest_servecheck.conformance.batching_support import (
     callers,
     never_formed,
     send_round,
+    statistics_after,
     stream_round,
 )
 from pytest_servecheck.conformance.support import (
@@ -28,9 +29,9 @@ from pytest_servecheck.conformance.support import (
 )
 from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.model import Batching, Model
-from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
+from pytest_servecheck.model_zoo.dense import DENSE
 from pytest_servecheck.model_zoo.witness import LONG_DELAY_S, MAX_BATCH, PATIENT, RAGGED, rows
 from pytest_servecheck.protocols.client import TRANSPORTS, Client
 from pytest_servecheck.protocols.messages import Request
@@ -77,7 +78,7 @@ def test_transports_share_a_batch(server: Server) -> None:
     needs=(*_NEEDS, "statistics"),
     risk="load",
 )
-@cases("model", {"python": ADD_SUB})
+@cases("model", {"python": ADD_SUB, **DENSE})
 def test_alone_equals_batched(server: Server, model: Model) -> None:
     """A row gets the same answer in a batch of other callers' rows as it gets alone."""
     size = len(model.sample[model.inputs[0].name])
@@ -92,9 +93,7 @@ def test_alone_equals_batched(server: Server, model: Model) -> None:
 
     for reply, expected in zip(sent.replies, alone, strict=True):
         assert_tensors_equal(reply.require_ok(), expected)
-    # A server may answer first and count afterwards.
-    wait_until(lambda: server.statistics(batched).batch_sizes, server.client().timeout_s)
-    sizes = server.statistics(batched).batch_sizes
+    sizes = statistics_after(server, batched, size, executions=1).batch_sizes
     if size not in sizes:
         raise never_formed(f"The server's statistics give batches of {sorted(sizes)} rows.")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
 
 import pytest
@@ -11,13 +10,12 @@ import pytest
 from pytest_servecheck.conformance.batching_support import (
     BATCHER,
     SCHEDULE_POLICY,
-    Round,
     assert_own_answers,
     batch_of,
     caller_request,
     callers,
-    enqueue,
     send_round,
+    statistics_after,
     stream_round,
 )
 from pytest_servecheck.conformance.support import (
@@ -30,7 +28,6 @@ from pytest_servecheck.conformance.support import (
 )
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
-from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.witness import (
     BRIEF,
@@ -78,7 +75,7 @@ def test_waiting_requests_are_merged(
         raise CheckFailed(
             "not merged",
             f"{sent} Expected one batch of {MAX_BATCH}.",
-            evidence=f"That took {sent.seconds:.2f} s; the queue delay is {LONG_DELAY_S} s.",
+            evidence=f"One took {sent.seconds:.2f} s; the queue delay is {LONG_DELAY_S} s.",
         )
     sent.require_one_batch_of(MAX_BATCH)
 
@@ -101,6 +98,8 @@ def test_preferred_batch_does_not_wait(server: Server) -> None:
 def test_short_batch_waits_for_the_delay(server: Server) -> None:
     """A request that no other joins is answered when the queue delay ends, and no sooner."""
     model = server.load(BRIEF)
+    # A full batch does not wait, and leaves no first-time cost to pass for the delay.
+    assert_answers(server.client(), model)
     started = time.monotonic()
 
     assert_answers(server.client(), model, {"x": rows(1)})
@@ -172,10 +171,14 @@ def test_statistics_count_batches(server: Server) -> None:
         assert_own_answers(model, sent.replies)
         sent.require_one_batch_of(MAX_BATCH)
 
-    # A server may answer first and count afterwards.
-    agrees = wait_until(lambda: server.statistics(model) == expected, server.client().timeout_s)
-    observed = f"The server gives {server.statistics(model)}; the model saw {expected}."
-    expect(agrees, "wrong count", observed)
+    counted = statistics_after(server, model, expected.rows, expected.executions)
+    observed = f"The server counts {_told(counted)}; the model saw {_told(expected)}."
+    expect(counted == expected, "wrong count", observed)
+
+
+def _told(count: Statistics) -> str:
+    sizes = dict(count.batch_sizes)
+    return f"{count.rows} rows in {count.executions} executions (by batch size, {sizes})"
 
 
 def _assert_goes_at_once(server: Server, model: Model, size: int) -> None:
@@ -193,12 +196,7 @@ def _assert_goes_at_once(server: Server, model: Model, size: int) -> None:
 def _assert_kept_apart(client: Client, model: Model, pair: list[Request]) -> None:
     """Whichever comes second ends the wait of the first. A full batch then ends its own."""
     __tracebackhide__ = True
-    started = time.monotonic()
-    pending = [enqueue(client, request) for request in pair]
-    wait(pending, return_when=FIRST_COMPLETED)
-    seconds = time.monotonic() - started
-    enqueue(client, sample_request(model)).result()
-    sent = Round([each.result() for each in pending], seconds)
+    sent = send_round(pair, client, then=sample_request(model))
 
     assert_own_answers(model, sent.replies)
     shapes = " and ".join(str(list(request.inputs[0].shape)) for request in pair)

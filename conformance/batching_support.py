@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
@@ -13,10 +13,13 @@ from pytest_servecheck.conformance.support import TRITON_DOCS
 from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.witness import LONG_DELAY_S, rows
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.messages import Reply, Request
+from pytest_servecheck.servers.base import Statistics
 
 BATCHER = f"{TRITON_DOCS}/user_guide/batcher.md"
 SCHEDULE_POLICY = f"{TRITON_DOCS}/protocol/extension_schedule_policy.md#dynamic-batcher"
@@ -32,7 +35,7 @@ class Round:
     """Requests that were sent at once."""
 
     replies: Sequence[Reply]
-    # From before the first was sent until the last was answered: no request queued for longer.
+    # Until one was answered, or a stream had ended. That request cannot have queued for longer.
     seconds: float
 
     @property
@@ -78,10 +81,15 @@ def enqueue(client: Client, request: Request) -> Future[Reply]:
     return client.send_in_background(request, LONG_DELAY_S + client.timeout_s)
 
 
-def send_round(requests: Sequence[Request], *clients: Client) -> Round:
+def send_round(requests: Sequence[Request], *clients: Client, then: Request | None = None) -> Round:
+    """The clients take turns. `then` is sent once a reply has come, to push the others out."""
     started = time.monotonic()
     pending = list(map(enqueue, cycle(clients), requests))
-    return Round([each.result() for each in pending], time.monotonic() - started)
+    wait(pending, return_when=FIRST_COMPLETED)
+    seconds = time.monotonic() - started
+    if then:
+        enqueue(clients[0], then).result().require_ok()
+    return Round([each.result() for each in pending], seconds)
 
 
 def stream_round(requests: Sequence[Request], client: GrpcClient) -> Round:
@@ -107,3 +115,14 @@ def assert_own_answers(model: Model, replies: Sequence[Reply]) -> None:
         expected = model.expected({tensor.name: tensor.values for tensor in request.inputs})
         asked = {name: expected[name] for name in request.outputs or expected if name in expected}
         assert_tensors_equal(reply.require_ok(), asked)
+
+
+def statistics_after(server: Server, model: Model, rows: int, executions: int) -> Statistics:
+    """Once they have come this far, if they ever do: a server may answer first and count later."""
+
+    def have_caught_up() -> bool:
+        counted = server.statistics(model)
+        return counted.rows >= rows and counted.executions >= executions
+
+    wait_until(have_caught_up, server.client().timeout_s)
+    return server.statistics(model)

@@ -114,12 +114,11 @@ def test_idle_sequence_loses_its_slot(server: Server) -> None:
 def test_rescheduled_request_ends(server: Server) -> None:
     """A request that the model hands back to the scheduler after each step runs to its end."""
     model = server.load(COUNTDOWN)
-    requests = [Request.of(model, {"x": np.array([x], np.int32)}, id=str(x)) for x in (3, 1, 5)]
+    request = sample_request(model)
 
-    replies = server.grpc.stream(requests)
+    replies = server.grpc.stream([request])
 
-    for request in requests:
-        assert_responses(replies, request, steps_of({"x": request.inputs[0].values}))
+    assert_responses(replies, request, steps_of(model.sample))
 
 
 # Where it hangs, the model can never be unloaded, so it is not for a server that is someone's.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import wait
 from dataclasses import replace
 
 from pytest_servecheck.conformance.batching_support import (
@@ -21,7 +22,7 @@ from pytest_servecheck.conformance.support import (
     rule,
 )
 from pytest_servecheck.core.outcome import NotRun
-from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.core.waiting import in_background, wait_until
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.gate import GATED
 from pytest_servecheck.model_zoo.witness import MAX_BATCH, SCHEDULED
@@ -31,6 +32,7 @@ from pytest_servecheck.protocols.messages import NoReply, Request
 _TIMEOUT_MICROSECONDS = 20_000
 # A caller's deadline must outlast the way to the model, which a busy machine makes longer.
 _DEADLINES_S = (0.1, 1, 10)
+_POLL_S = 0.02
 
 
 @rule(
@@ -66,8 +68,13 @@ def test_abandoned_request_harms_no_other(server: Server, client: Client) -> Non
     with closed_gate(server) as gate:
         model = server.load(GATED)
         _abandon_at(gate, client, Request.of(model, {"x": -model.sample["x"], **gate.inputs}))
+        following = in_background(lambda: assert_answers(client, model))
 
-    assert_answers(client, model)
+        # Each attempt that came late stops at the gate in its turn.
+        while wait([following], _POLL_S).not_done:
+            gate.open()
+
+    following.result()
 
 
 def _abandon_at(gate: Gate, client: Client, request: Request) -> None:
