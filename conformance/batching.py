@@ -16,12 +16,13 @@ from pytest_servecheck.conformance.support import (
 from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
-from pytest_servecheck.model_zoo.witness import MAX_BATCH, WITNESS, rows
+from pytest_servecheck.model_zoo.batch_witness import MAX_BATCH, WITNESS, rows
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.messages import Request
 
 _MAXIMUM = f"{TRITON_DOCS}/user_guide/model_configuration.md#maximum-batch-size"
-_NEEDS = ("batching",)
+# The server itself knows which axis is the batch, and how long it may be.
+_NEEDS = ("batch-axis",)
 
 
 @rule("batching.sizes", source=_MAXIMUM, needs=_NEEDS, risk="load")

@@ -31,8 +31,8 @@ from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.model import Batching, Model
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
+from pytest_servecheck.model_zoo.batch_witness import LONG_DELAY_S, MAX_BATCH, PATIENT, RAGGED, rows
 from pytest_servecheck.model_zoo.dense import DENSE
-from pytest_servecheck.model_zoo.witness import LONG_DELAY_S, MAX_BATCH, PATIENT, RAGGED, rows
 from pytest_servecheck.protocols.client import TRANSPORTS, Client
 from pytest_servecheck.protocols.messages import Request
 

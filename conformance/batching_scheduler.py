@@ -29,7 +29,7 @@ from pytest_servecheck.conformance.support import (
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.model_zoo.witness import (
+from pytest_servecheck.model_zoo.batch_witness import (
     BRIEF,
     BRIEF_DELAY_S,
     LONG_DELAY_S,
@@ -163,7 +163,7 @@ def test_higher_priority_goes_first(server: Server) -> None:
 )
 def test_statistics_count_batches(server: Server) -> None:
     """The statistics count the rows, the executions and the batch sizes that the model saw."""
-    model = server.load(replace(PATIENT, name="witness_counted"))
+    model = server.load(replace(PATIENT, name="batch_witness_counted"))
     expected = Statistics(rows=2 * MAX_BATCH, executions=2, batch_sizes={MAX_BATCH: 2})
 
     for counts in [(1, 3, 4), (MAX_BATCH,)]:

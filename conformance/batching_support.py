@@ -15,7 +15,7 @@ from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.model_zoo.witness import LONG_DELAY_S, rows
+from pytest_servecheck.model_zoo.batch_witness import LONG_DELAY_S, rows
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.messages import Reply, Request

@@ -36,7 +36,7 @@ _EXPLICIT = f"{MANAGEMENT}#model-control-mode-explicit"
 _PAUSE_S = 0.001
 
 
-@rule("lifecycle.reload-takes-effect", source=f"{REPOSITORY}#load", risk="load")
+@rule("lifecycle.reload-takes-effect", source=f"{REPOSITORY}#load", needs=("reload",), risk="load")
 def test_reload_takes_effect(server: Server) -> None:
     """Once a reload returns, the answers come from the new config, and from the new files."""
     assert_answers(server.client(), server.load(scale(in_file=3, in_config=5)))
@@ -45,7 +45,7 @@ def test_reload_takes_effect(server: Server) -> None:
     assert_all_agree(server, server.load(scale()), "With a new file", serving=True)
 
 
-@rule("lifecycle.reload-under-traffic", source=_EXPLICIT, risk="load")
+@rule("lifecycle.reload-under-traffic", source=_EXPLICIT, needs=("reload",), risk="load")
 def test_reload_drops_no_request(server: Server) -> None:
     """During a reload, each request is answered: by the old model, and then only by the new."""
     old, new = server.load(scale()), scale(in_file=7)
@@ -61,7 +61,7 @@ def test_reload_drops_no_request(server: Server) -> None:
             assert_tensors_equal(reply.require_ok(), answering.expected(old.sample))
 
 
-@rule("lifecycle.failed-reload", source=_EXPLICIT)
+@rule("lifecycle.failed-reload", source=_EXPLICIT, needs=("reload",))
 def test_failed_reload_keeps_the_old_model(own_server: Server) -> None:
     """When a reload fails, the model that was loaded is still ready and answers as before."""
     old = own_server.load(scale())

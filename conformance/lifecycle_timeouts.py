@@ -24,8 +24,8 @@ from pytest_servecheck.conformance.support import (
 from pytest_servecheck.core.outcome import NotRun
 from pytest_servecheck.core.waiting import in_background, wait_until
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.model_zoo.batch_witness import MAX_BATCH, SCHEDULED
 from pytest_servecheck.model_zoo.gate import GATED
-from pytest_servecheck.model_zoo.witness import MAX_BATCH, SCHEDULED
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.messages import NoReply, Request
 

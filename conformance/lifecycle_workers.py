@@ -43,7 +43,7 @@ def test_health_tells_of_a_dead_worker(own_server: Server) -> None:
             )
 
 
-@rule("lifecycle.dead-worker-reload", source=f"{REPOSITORY}#load; {_REPORT}")
+@rule("lifecycle.dead-worker-reload", source=f"{REPOSITORY}#load; {_REPORT}", needs=("reload",))
 def test_reload_revives_a_dead_worker(own_server: Server) -> None:
     """After its worker dies, a model can be replaced by a reload, and then it answers."""
     _load_and_kill_worker(own_server)

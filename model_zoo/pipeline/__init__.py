@@ -7,7 +7,7 @@ from dataclasses import replace
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.tensors import Tensors, TensorSpec
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
-from pytest_servecheck.model_zoo.witness import WITNESS
+from pytest_servecheck.model_zoo.batch_witness import WITNESS
 
 # The second step refuses a negative difference.
 FAILING_INPUTS = {"a": ADD_SUB.sample["b"], "b": ADD_SUB.sample["a"]}

@@ -13,10 +13,10 @@ from tritonclient.utils import InferenceServerException
 from pytest_servecheck.core.tensors import DTYPES, bytes_tensor, datatype_of, to_raw
 from pytest_servecheck.model_zoo.accumulator import ACCUMULATOR
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
+from pytest_servecheck.model_zoo.batch_witness import WITNESS, rows
 from pytest_servecheck.model_zoo.identity import identity
 from pytest_servecheck.model_zoo.repeat import REPEAT
 from pytest_servecheck.model_zoo.versioned import VERSIONED
-from pytest_servecheck.model_zoo.witness import WITNESS, rows
 from pytest_servecheck.protocols.client import TRANSPORTS, can_carry
 from pytest_servecheck.protocols.messages import Request
 from tests.launchers.booting import booted

@@ -37,6 +37,7 @@ _ALWAYS = {
     "reload",
     "http-json",
     "grpc-typed",
+    "batch-axis",
     "batching",
     "versions",
     "ensembles",

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from pytest_servecheck.core.model import Batching
-from pytest_servecheck.model_zoo.witness import LONG_DELAY_S, MAX_BATCH
+from pytest_servecheck.model_zoo.batch_witness import LONG_DELAY_S, MAX_BATCH
 from tests.faults import Fault, edit_source, on
 from tests.faults.common import (
     accept,

@@ -2,7 +2,7 @@ import threading
 
 import numpy as np
 
-from pytest_servecheck.model_zoo.witness import MAX_BATCH
+from pytest_servecheck.model_zoo.batch_witness import MAX_BATCH
 from tests.faults import Fault, edit_source, on
 from tests.faults.areas.batching import drop_parameters, end_the_stream_at_an_error
 from tests.faults.common import accept, drop_output, edit_reply, refuse

@@ -29,7 +29,7 @@ def _reference(inputs: Tensors) -> Tensors:
 
 
 WITNESS = Model(
-    name="witness",
+    name="batch_witness",
     purpose="Exposes rows that are swapped, padded or stale, and a batch that never formed.",
     inputs=(TensorSpec("x", "INT32", (-1,)),),
     outputs=(
@@ -44,17 +44,19 @@ WITNESS = Model(
     sample={"x": rows(MAX_BATCH)},
     reference=_reference,
 )
-PATIENT = replace(WITNESS, name="witness_patient", batching=Batching(LONG_DELAY_S))
-BRIEF = replace(WITNESS, name="witness_brief", batching=Batching(BRIEF_DELAY_S))
-RAGGED = replace(PATIENT, name="witness_ragged", inputs=(replace(WITNESS.inputs[0], ragged=True),))
+PATIENT = replace(WITNESS, name="batch_witness_patient", batching=Batching(LONG_DELAY_S))
+BRIEF = replace(WITNESS, name="batch_witness_brief", batching=Batching(BRIEF_DELAY_S))
+RAGGED = replace(
+    PATIENT, name="batch_witness_ragged", inputs=(replace(WITNESS.inputs[0], ragged=True),)
+)
 PREFERRING = replace(
-    WITNESS, name="witness_preferring", batching=Batching(LONG_DELAY_S, (PREFERRED_SIZE,))
+    WITNESS, name="batch_witness_preferring", batching=Batching(LONG_DELAY_S, (PREFERRED_SIZE,))
 )
 # As patient, and a request may name its priority and its time-out. Triton lets a request
 # only shorten the default time-out, and ignores the request's where the model has none.
 SCHEDULED = replace(
     WITNESS,
-    name="witness_scheduled",
+    name="batch_witness_scheduled",
     batching=None,
     native_config={
         "triton": f"""dynamic_batching {{
