@@ -117,20 +117,27 @@ def _batching(trial: Trial) -> Trial:
 def _check_lengths(trial: Trial, names: Sequence[str], check: Check) -> None:
     """Requests of unlike lengths share a batch only where the config allows a ragged one."""
     variable = [spec for spec in trial.signature.inputs if -1 in spec.shape]
-    if not any(spec.ragged for spec in variable):
-        if variable:
-            check.notes.append(
-                f"Requests whose {variable[0].name} differs in shape are never merged, since it "
-                "does not have allow_ragged_batch."
-            )
+    if not variable:
         return
     rows = list(islice(trial.answers_to(trial.inputs.lengths_like(trial.example)), ROWS))
     rows = rows[: trial.signature.max_batch]
-    if len(rows) < 2:
-        raise NotRun(f"{trial.model.name} takes ragged batches. Give it samples of two lengths.")
-    if not _call_held(trial, rows, names):
-        raise NotRun(f"The server merged no requests of unlike lengths to {trial.model.name}.")
-    check.notes.append("Requests of unlike lengths were merged too.")
+    if any(spec.ragged for spec in variable):
+        if len(rows) < 2:
+            raise NotRun(
+                f"{trial.model.name} takes ragged batches. Give it samples of two lengths."
+            )
+        if not _call_held(trial, rows, names):
+            raise NotRun(f"The server merged no requests of unlike lengths to {trial.model.name}.")
+        check.notes.append("Requests of unlike lengths were merged too.")
+    elif len(rows) > 1 and not _call_at_once(trial, rows, names, 1):
+        apart = f"Requests whose {variable[0].name} differs in shape are not merged"
+        if trial.signature.waits:
+            check.warnings.append(
+                f"{apart}, though each waits for a batch: the input lacks allow_ragged_batch. Set "
+                "that, or pad the requests to a few lengths."
+            )
+        else:
+            check.notes.append(f"{apart}: it lacks allow_ragged_batch.")
 
 
 def _call_held(trial: Trial, rows: Sequence[Answer], names: Sequence[str]) -> bool:

@@ -23,6 +23,8 @@ class Signature:
     max_batch: int = 0
     # The server merges requests into batches.
     merges: bool = False
+    # It makes a request wait for others to merge with.
+    waits: bool = False
     # It sends any number of responses to a request, on a stream.
     decoupled: bool = False
     # Its requests belong to sequences, whose ids have this type.
@@ -40,6 +42,8 @@ def read_signature(server: Server, name: str, version: str, settings: ModelSetti
     config = server.config(name, version)
     parts = [config, *_steps(server, config)]
     sequences = [part["sequence_batching"] for part in parts if "sequence_batching" in part]
+    # The server itself numbers the sequence that an iterative model makes of one request.
+    numbered = [each for each in sequences if not each.get("iterative_sequence")]
     max_batch = int(config.get("max_batch_size", 0))
     signature = Signature(
         inputs=tuple(map(_tensor, config.get("input", ()))),
@@ -47,8 +51,9 @@ def read_signature(server: Server, name: str, version: str, settings: ModelSetti
         # A request of a sequence has one row; the server batches across sequences.
         max_batch=min(max_batch, 1) if sequences else max_batch,
         merges="dynamic_batching" in config,
+        waits=int(config.get("dynamic_batching", {}).get("max_queue_delay_microseconds", 0)) > 0,
         decoupled=any(part.get("model_transaction_policy", {}).get("decoupled") for part in parts),
-        sequence_id=_id_type(sequences[0]) if sequences else None,
+        sequence_id=_id_type(numbered[0]) if numbered else None,
         cached=any(map(is_cached, parts)),
     )
     return with_settings(signature, settings)

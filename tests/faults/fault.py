@@ -28,6 +28,11 @@ class Fault:
     deadline_s: float | None = None
 
     @property
+    def is_in_files(self):
+        """The file's `prepare` planted it."""
+        return not (self.proxy or self.model or self.start)
+
+    @property
     def rule(self):
         return self.check.partition(":")[0]
 

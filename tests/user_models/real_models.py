@@ -14,7 +14,7 @@ input { name: "input_ids" data_type: TYPE_INT64 dims: [-1] }
 input { name: "attention_mask" data_type: TYPE_INT64 dims: [-1] }
 input { name: "token_type_ids" data_type: TYPE_INT64 dims: [-1] }
 output { name: "last_hidden_state" data_type: TYPE_FP32 dims: [-1, 384] }
-dynamic_batching { max_queue_delay_microseconds: 20000 }
+dynamic_batching { }
 """
 RESNET_CONFIG = """
 platform: "pytorch_libtorch"

@@ -45,7 +45,7 @@ def test_sound_models_raise_no_alarm(tmp_path):
     assert 1e-6 < float(message("batch-rows:rounding").split()[-1][:-1]) < 1e-5
     assert "requests were merged" in message("concurrent:double")
     assert "unlike lengths were merged" in message("concurrent:ragged")
-    assert "input_ids differs in shape are never merged" in message("concurrent:tokens")
+    assert "input_ids differs in shape are not merged" in message("concurrent:tokens")
     assert message("largest-request:tokens").startswith(f"Accepted {2 * 4 * 512 * 8:,} bytes")
     assert message("transports:needs_an_image").endswith("binary HTTP: grpc-raw.")
     assert "Not compared: noise." in message("repeatable:sampler")

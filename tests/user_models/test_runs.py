@@ -1,0 +1,231 @@
+"""The user's models on each kind of target, and in each way that pytest is run."""
+
+import json
+import sys
+
+import pytest
+
+from tests.launchers.booting import booted
+from tests.launchers.forwarder import forwarding
+from tests.launchers.places import CONTAINER, PROCESS
+from tests.images import IMAGE
+from tests.running import run_pytest, run_servecheck, write_files
+from tests.user_models.faulty_models import FAULTY
+from tests.user_models.sound_models import MERGED
+from tests.user_models.test_sound_models import snapshot
+from tests.user_models.writing import (
+    assert_fails_once,
+    calling,
+    check_models,
+    ensemble,
+    model,
+    outcomes_of,
+    write_project,
+)
+
+ANSWERS = "--servecheck-rule=model.answers"
+# Stands where the program would: it notes how it was started, and gives Triton a folder.
+_IN_PLACE_OF_THE_CLOUD = """#!{python}
+import json, os, sys
+with open("{folder}/started.json", "w") as file:
+    json.dump([sys.argv, sorted(name for name in os.environ if name.startswith("AWS_"))], file)
+if "--model-repository=s3://bucket/absent" in sys.argv:
+    sys.exit("error: creating server: Internal - Could not get MetaData for bucket")
+arguments = [each.replace("s3://bucket", "{folder}") for each in sys.argv[1:]]
+os.execve({command[0]!r}, [*{command!r}, *arguments], {{**os.environ, **{env!r}}})
+"""
+
+
+def test_a_folder_that_pytest_takes_for_its_root_is_neither_collected_nor_written(tmp_path):
+    models = write_project(tmp_path / "data", {"double": model()}) / "models"
+    write_files(models, {"double/test_it.py": "raise SystemExit", "setup.py": ""})
+    (tmp_path / "data/pyproject.toml").unlink()
+    before = snapshot(models)
+
+    # pytest's first look at its arguments takes the value for a test path.
+    run = run_pytest(tmp_path, "--servecheck", "--servecheck-models", models, ANSWERS)
+
+    assert f"rootdir: {models}" in run.output
+    assert run.exit_code == 0, run
+    assert "= 1 passed in" in run.output
+    assert snapshot(models) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["--servecheck-only=model"], "none are named. Pass --servecheck-models=DIR"),
+        (["--servecheck-models=absent"], "absent does not exist"),
+        (["--servecheck-models=models", "--servecheck-report=models/out"], "among the models"),
+        (["--servecheck-models=models", f"{ANSWERS}:dobule"], "Did you mean 'double'?"),
+    ],
+)
+def test_bad_usage_ends_the_run_at_once(tmp_path, options, says):
+    write_project(tmp_path, {"double": model()})
+
+    run = run_pytest(tmp_path, "--servecheck", *options)
+
+    assert run.exit_code == pytest.ExitCode.USAGE_ERROR, run
+    assert says in run.output
+    assert "Traceback" not in run.output
+    assert [each.name for each in (tmp_path / "models").iterdir()] == ["double"]
+
+
+def test_a_model_that_could_not_be_tried_fails_the_run_unless_it_is_waived(tmp_path):
+    plan = {"config.pbtxt": 'platform: "tensorrt_plan"', "1/model.plan": "ftrt"}
+    write_project(tmp_path, {"double": model(), "plan": plan})
+
+    run = check_models(tmp_path, ANSWERS)
+    write_project(tmp_path, {}, 'models.plan.waive = "it needs a GPU"')
+    waived = check_models(tmp_path, ANSWERS)
+
+    assert run.outcomes() == waived.outcomes()
+    assert run.outcomes() == {"model.answers:double": "passed", "model.answers:plan": "not-run"}
+    assert "no tensorrt backend" in run.result("model.answers:plan")["message"]
+    assert run.report["problems"] == [f"These models answered no request on {PROCESS}: 'plan'."]
+    assert (run.exit_code, waived.exit_code) == (1, 0)
+
+
+def test_links_that_lead_nowhere_are_named_and_the_other_models_are_checked(tmp_path):
+    models = write_project(tmp_path, {"double": model(), "looped": model()}) / "models"
+    (models / "looped/1/data").symlink_to("..")
+    (models / "unmounted").symlink_to(tmp_path / "absent")
+    (models / ".ipynb_checkpoints").mkdir()
+
+    run = check_models(tmp_path, ANSWERS, "--servecheck-rule=model.together")
+
+    assert run.result("model.answers:double")["outcome"] == "passed"
+    assert_fails_once(run, "looped", "answers", "looped/1/data links to a folder above itself")
+    assert_fails_once(run, "", "together", "unmounted")
+    assert "hidden folder .ipynb_checkpoints" in run.output.partition("Warnings:")[2]
+
+
+def test_a_response_cache_hides_no_randomness(tmp_path):
+    cached = "response_cache { enable: true }"
+    models = {
+        "random": model('return {"y": np.random.rand(*x.shape).astype("f")}', more=cached),
+        "steady": model(more=cached),
+        "chain": ensemble("steady"),
+    }
+    write_project(tmp_path, models)
+    settings = '[tool.servecheck]\narguments = ["--cache-config=local,size=1048576"]'
+    write_files(tmp_path, {"pyproject.toml": settings})
+
+    run = check_models(tmp_path, "--servecheck-rule=model.repeatable")
+
+    assert [each["outcome"] for each in run.results] == ["passed", "passed", "failed"], run
+    assert_fails_once(run, "random", "repeatable", "another answer")
+
+
+def test_models_that_fit_in_memory_only_one_at_a_time_fail_together(tmp_path):
+    heavy = model(at_load="self.weights = np.ones(300 * 2**20, np.uint8); time.sleep(1)")
+    write_project(tmp_path, dict.fromkeys("abc", heavy), 'memory = "800m"')
+
+    run = check_models(tmp_path, ANSWERS, "--servecheck-rule=model.together")
+
+    assert [each["outcome"] for each in run.results] == ["passed"] * 3 + ["failed"], run
+    assert_fails_once(run, "", "together", "more than its memory cap")
+
+
+def test_workers_share_out_named_targets_with_models_of_their_own(tmp_path):
+    settings = f"""
+        targets.one = {{ spec = "{PROCESS}", model-repository = "models" }}
+        targets.two = {{ spec = "{PROCESS}", model-repository = "other/models" }}
+    """
+    write_project(tmp_path, {"double": model(more=MERGED)}, settings)
+    write_project(tmp_path / "other", {"double": FAULTY["swaps_callers"].files, "more": model()})
+
+    run = run_servecheck(tmp_path, "-n", "2", "--servecheck-only=model", "--servecheck-gpu=off")
+
+    assert [each["target"] for each in run.results] == ["one"] * 15 + ["two"] * 29, run
+    assert assert_fails_once(run, "double", "concurrent")["target"] == "two"
+    assert run.report["problems"] == []
+
+
+def test_a_running_server_gets_only_well_formed_requests_to_the_models_that_it_has(tmp_path):
+    models = write_project(tmp_path, {"there": model(more=MERGED), "absent": model()}) / "models"
+    with booted(tmp_path / "server", PROCESS) as server:
+        server.load(models / "there")
+        http, grpc = server.endpoints["http"], server.endpoints["grpc"]
+        settings = f'grpc = "{grpc.address}"\npace = 0\n'
+        with forwarding((http.host, http.port)) as front:
+            target = f"--servecheck-target=triton+url:http://127.0.0.1:{front.port}"
+            write_project(tmp_path, {}, settings)
+            careful = check_models(tmp_path, target)
+            posted = {
+                line.split()[1] for line in front.sent.split(b"\r\n") if line.startswith(b"POST /")
+            }
+            write_project(tmp_path, {}, f'{settings}allow = ["load", "malformed"]')
+            allowed = check_models(tmp_path, target)
+        left = {entry.name for entry in server.index() if entry.state == "READY"}
+
+    assert posted == {b"/v2/models/there/infer"}
+    skipped = {
+        rule for rule, outcome in outcomes_of(careful, "there").items() if outcome != "passed"
+    }
+    assert skipped == {"expected", "concurrent", "largest-request", "edge-inputs"}, careful
+    assert "does not have absent ready" in careful.result("model.loads:absent")["message"]
+    assert (careful.exit_code, allowed.exit_code) == (1, 0), allowed
+    assert outcomes_of(allowed, "absent")["edge-inputs"] == "passed"
+    assert left == {"there"}
+
+
+def test_a_remote_repository_goes_to_the_server_with_only_the_named_variables(tmp_path):
+    models = {
+        "double": model(versions=(1, 2), more="version_policy { all {} }"),
+        "outer": calling('"double"'),
+    }
+    write_project(tmp_path, models, 'env = { AWS_DEFAULT_REGION = "${REGION}" }')
+    env = {"REGION": "north", "AWS_SECRET_ACCESS_KEY": "not for the server"}
+    with booted(tmp_path / "server", PROCESS) as real:
+        wrapper = _IN_PLACE_OF_THE_CLOUD.format(
+            python=sys.executable,
+            folder=tmp_path,
+            command=[real.spec.command[0], *(f for f in real.spec.command if "backend-dir" in f)],
+            env=dict(real.spec.env),
+        )
+        (write_files(tmp_path, {"triton": wrapper}) / "triton").chmod(0o755)
+        options = ("--servecheck-target=triton+local:./triton", "--servecheck-only=model")
+        run = run_servecheck(tmp_path, *options, "--servecheck-models=s3://bucket/models", env=env)
+        arguments, variables = json.loads((tmp_path / "started.json").read_text())
+        absent = run_servecheck(
+            tmp_path, *options, "--servecheck-models=s3://bucket/absent", env=env
+        )
+
+    assert run.exit_code == 0, run
+    for name in models:
+        outcomes = outcomes_of(run, name)
+        assert (outcomes["files"], outcomes["batch-rows"]) == ("not-run", "passed")
+    assert run.result("model.together")["outcome"] == "passed"
+    assert [each for each in arguments if "repository" in each] == [
+        "--model-repository=s3://bucket/models"
+    ]
+    assert variables == ["AWS_DEFAULT_REGION"]
+    assert absent.exit_code == 1
+    assert "Could not get MetaData for bucket" in absent.result("model.together")["message"]
+
+
+@pytest.mark.docker
+def test_models_run_in_a_container_with_the_releases_defaults(tmp_path):
+    weights = {"1/weights.bin": bytes(range(256)) * 2**14}
+    at_load = 'self.last = open(os.path.dirname(__file__) + "/weights.bin", "rb").read()[-1]'
+    models = {
+        "heavy": {
+            **model('assert self.last == 255; return {"y": x}', at_load=at_load, more=MERGED),
+            **weights,
+        },
+        "chain": ensemble("heavy"),
+        "crop": FAULTY["crop"].files,
+    }
+    write_project(tmp_path, models)
+    write_files(tmp_path, {"pyproject.toml": f'[tool.servecheck]\nimage = "{IMAGE}"'})
+    before = snapshot(tmp_path / "models")
+
+    run = check_models(tmp_path, f"--servecheck-target={CONTAINER}")
+
+    assert [each["case"] for each in run.results if each["outcome"] == "failed"] == ["crop"], run
+    assert_fails_once(run, "crop", "edge-inputs", "zero-size axis", "box INT32[2] [0, 0]")
+    for name in ("heavy", "chain"):
+        assert list(outcomes_of(run, name).values()).count("passed") == 13
+    assert run.result("model.together")["message"] == "3 of 3 models answered."
+    assert snapshot(tmp_path / "models") == before
