@@ -121,11 +121,15 @@ def refuse_stray_settings(catalogs: Collection[Catalog], rules: Collection[str])
 def _local_folders(repository: Path) -> tuple[dict[str, Path], list[str]]:
     """The folders of the repository by name, and the names to check."""
     repository = existing(repository)
-    if is_model(repository):
+    if repository.is_dir() and is_model(repository):
         others = list_models(repository.parent) if os.access(repository.parent, os.R_OK) else []
         folders = {each.name: each for each in others if is_model(each)}
         return {**folders, repository.name: repository}, [repository.name]
-    folders = {} if is_export(repository) else {each.name: each for each in list_models(repository)}
+    folders = (
+        {}
+        if not repository.is_dir() or is_export(repository)
+        else {each.name: each for each in list_models(repository)}
+    )
     if not folders:
         raise BadInput(
             f"{repository} holds no model in the server's layout.",

@@ -57,7 +57,7 @@ def recipes(signature: Signature, settings: ModelSettings) -> Iterator[Recipe]:
             shape = shape_from_setting(spec, signature, given)[-len(spec.shape) :]
             yield Recipe([n for n, axis in zip(shape, spec.shape, strict=True) if axis < 0][-1])
     for size in _SIZES:
-        counts = (math.prod(size if n < 0 else n for n in spec.shape) for spec in signature.inputs)
+        counts = (math.prod(_shape(spec, signature, settings, size)) for spec in signature.inputs)
         if size == _SIZES[0] or max(counts, default=0) <= _LARGEST_GUESS:
             yield Recipe(size)
     for size in (_SIZES[0], 1):

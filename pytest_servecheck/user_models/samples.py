@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,17 @@ from pytest_servecheck.user_models.signature import Signature, bad_setting, fits
 
 MAX_SAMPLE_BYTES = 2**28
 
-_MALFORMED = (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+# zipfile raises RuntimeError for a password or an unknown method, and NumPy parses its header.
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    EOFError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 _FORMS = (
     'Give JSON as {"NAME": [values]} or as a request body, a .npz with an array for each name, '
     "or a table with a file for each name."

@@ -43,7 +43,9 @@ def pytest_configure(config):
 class Planter:
     def __init__(self, faults):
         self._faults = {fault.check: fault for fault in faults}
-        self._records = {fault.check: {"reached": fault.is_in_files, "errors": []} for fault in faults}
+        self._records = {
+            fault.check: {"reached": fault.is_in_files, "errors": []} for fault in faults
+        }
         self._fault = _NO_FAULT
         # Set outside a check's body, where the proxy only forwards.
         self._check_is_over = threading.Event()

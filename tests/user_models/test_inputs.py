@@ -37,7 +37,7 @@ def test_inputs_stay_as_stored_baselines_have_them():
     tensors = first([TensorSpec("x", "FP32", (2,)), TensorSpec("text", "BYTES", (1,)), ENCODER[0]])
 
     assert tensors["x"].tolist() == [[0.8788625001907349, 0.5839338898658752]]
-    assert digest(tensors)[:16] == "DIGEST"
+    assert digest(tensors)[:16] == "a2dc4e2b70f8c186"
 
 
 @pytest.mark.parametrize("datatype", DTYPES)

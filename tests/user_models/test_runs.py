@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from tests.images import IMAGE
 from tests.launchers.booting import booted
 from tests.launchers.forwarder import forwarding
 from tests.launchers.places import CONTAINER, PROCESS
-from tests.images import IMAGE
 from tests.running import run_pytest, run_servecheck, write_files
 from tests.user_models.faulty_models import FAULTY
 from tests.user_models.sound_models import MERGED
