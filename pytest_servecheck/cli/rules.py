@@ -6,10 +6,10 @@ import argparse
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from pytest_servecheck.core.rule import AREAS, Rule
 
+_JSON_FIELDS = ("id", "area", "statement", "source", "needs", "risk")
 _PAGE_HEAD = """\
 # Rules
 
@@ -43,7 +43,7 @@ def _as_text(rules: Sequence[Rule]) -> str:
 
 
 def _as_json(rules: Sequence[Rule]) -> str:
-    entries = [{**asdict(rule), "area": rule.area} for rule in rules]
+    entries = [{name: getattr(rule, name) for name in _JSON_FIELDS} for rule in rules]
     return json.dumps({"schema": 1, "rules": entries}, indent=2)
 
 
