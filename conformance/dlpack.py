@@ -21,6 +21,7 @@ from pytest_servecheck.conformance.dlpack_support import (
     refusal_in,
     send,
     shape_name,
+    shapes_for,
 )
 from pytest_servecheck.conformance.support import assert_answers, cases, expect, rule
 from pytest_servecheck.harness.server import Server
@@ -74,7 +75,7 @@ _FOREIGN = {
 @over_both_ways
 def test_dense_tensor_is_accepted(server: Server, way: str, datatype: str) -> None:
     """A dense tensor of any datatype arrives unchanged: a scalar too, and axes of size 0 or 1."""
-    for shape in SHAPES:
+    for shape in shapes_for(datatype):
         assert_imported(server, dense(*shape).of(datatype), way)
 
 

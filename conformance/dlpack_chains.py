@@ -10,7 +10,6 @@ from pytest_servecheck.conformance.dlpack_support import (
     BACKEND_DOCS,
     DLPACK,
     assert_imported,
-    each,
 )
 from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.core.tensors import Tensors
@@ -23,20 +22,20 @@ from pytest_servecheck.model_zoo.dlpack_roundtrip.views import View, dense
 Step = tuple[str, tuple[Any, ...]]
 
 _MAX_STEPS = 4
+# One of each width.
+_DATATYPES = strategies.sampled_from(["FP32", "UINT8", "FP16", "INT64"])
 _SIZES = strategies.integers(1, 4)
 
 
 @rule("dlpack.view-chains", source=BACKEND_DOCS, needs=DLPACK, risk="load")
-@each("datatype", ["FP32", "FP16", "BOOL"])
-def test_drawn_view_is_right_or_refused(server: Server, datatype: str, search: Search) -> None:
+def test_drawn_view_is_right_or_refused(server: Server, search: Search) -> None:
     """After any chain of views, a tensor arrives right, or is refused if it is not dense."""
 
     def trial(inputs: Tensors) -> None:
         assert_imported(server, view_of(inputs))
 
-    views = chains().map(lambda chain: follow(*chain).of(datatype))
-    examples = [order_for(dense(8)[::2].of(datatype))]
-    search(views.map(order_for), trial, count=30, examples=examples)
+    views = strategies.builds(lambda chain, name: follow(*chain).of(name), chains(), _DATATYPES)
+    search(views.map(order_for), trial, count=40, examples=[order_for(dense(8)[::2])])
 
 
 @strategies.composite

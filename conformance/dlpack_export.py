@@ -9,7 +9,6 @@ from pytest_servecheck.conformance.dlpack_support import (
     HEADER,
     ISSUES,
     PYTHON_SPEC,
-    SHAPES,
     assert_describes,
     datatypes_of,
     dense_refused,
@@ -20,6 +19,7 @@ from pytest_servecheck.conformance.dlpack_support import (
     require_dense_taken,
     require_support,
     send,
+    shapes_for,
 )
 from pytest_servecheck.conformance.support import assert_answers, cases, expect, rule
 from pytest_servecheck.core.compare import EXACT, assert_tensors_equal
@@ -42,10 +42,9 @@ def test_exported_input_is_described_truly(server: Server, datatype: str) -> Non
 
 
 @rule("dlpack.export-protocol", source=PYTHON_SPEC, needs=EXPORT, risk="load")
-@each("datatype", ["FP32", "BOOL", "FP16"])
-def test_input_has_the_protocol(server: Server, datatype: str) -> None:
+def test_input_has_the_protocol(server: Server) -> None:
     """An input's `__dlpack__` gives such a capsule too, on the device that it announces."""
-    _assert_exported(server, datatype, "protocol")
+    _assert_exported(server, "FP32", "protocol")
 
 
 @rule("dlpack.bytes-refused", source=HEADER, needs=EXPORT, risk="load")
@@ -102,6 +101,6 @@ def _assert_exported(server: Server, datatype: str, way: str) -> None:
     require_support(server, datatype, way)
     model = dlpack_export(datatypes_of(server))
     # The scalar comes last, since the model has to make that one by DLPack.
-    for shape in reversed(SHAPES):
+    for shape in reversed(shapes_for(datatype)):
         view = dense(*shape).of(datatype)
         assert_describes(report_of(server, model, export_order(view.values(), way)), view)

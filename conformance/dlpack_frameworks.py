@@ -7,12 +7,12 @@ from pytest_servecheck.conformance.dlpack_support import (
     BACKEND_DOCS,
     EXPORT,
     PYTHON_SPEC,
-    SHAPES,
     assert_imported,
     datatypes_of,
     each,
     report_of,
     require_dense_taken,
+    shapes_for,
 )
 from pytest_servecheck.conformance.support import cases, expect, rule
 from pytest_servecheck.core.model import Model
@@ -126,8 +126,12 @@ def test_framework_reads_an_input(server: Server, exchange: tuple[str, Kind]) ->
 def _dense_views(framework: str, datatypes: tuple[str, ...]) -> list[View]:
     # The model can turn only a scalar in host memory into an output, and an empty tensor has no
     # device memory.
-    shapes = [shape for shape in SHAPES if framework not in _ON_GPU or (shape and all(shape))]
-    return [dense(*shape).of(datatype) for datatype in datatypes for shape in shapes]
+    return [
+        dense(*shape).of(datatype)
+        for datatype in datatypes
+        for shape in shapes_for(datatype)
+        if framework not in _ON_GPU or (shape and all(shape))
+    ]
 
 
 def _model_with(server: Server, framework: str) -> Model:

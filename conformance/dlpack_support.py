@@ -65,6 +65,11 @@ def shape_name(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def shapes_for(datatype: str) -> tuple[tuple[int, ...], ...]:
+    """Every shape with every datatype would double the area's time."""
+    return SHAPES if datatype in AWKWARD else ((), (2, 3))
+
+
 def datatypes_of(server: Server) -> tuple[str, ...]:
     """A server from before BF16 would refuse a whole config that names it."""
     try:

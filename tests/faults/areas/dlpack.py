@@ -42,5 +42,5 @@ FAULTS = [
         says="the strides of axes 0 and 1 are ignored",
     ),
     Fault("dlpack.strided-right-or-refused:stepped-FP32", "wrong values", pad_with_first_element()),
-    Fault("dlpack.view-chains:FP32", "wrong values", pad_with_first_element()),
+    Fault("dlpack.view-chains", "wrong values", pad_with_first_element()),
 ]

@@ -31,7 +31,7 @@ FAULTS = [
         model=edit_capsules("if managed.strides else None", "if managed.strides else [1] * rank"),
     ),
     Fault(
-        "dlpack.export-protocol:FP32",
+        "dlpack.export-protocol",
         "wrong device",
         model=edit_source("tensor.__dlpack_device__()", "(2, 0)"),
     ),
