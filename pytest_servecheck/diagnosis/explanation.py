@@ -26,6 +26,7 @@ _JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank")
 _LOADS_ANYWAY = ("model.input-order", "model.numpy-2", "model.untracked-variable")
 # How each of the others words a failed load.
 _SERVERS = {"Loading servable": "tfserving", "Couldn't load": "mlserver", "Error type:": "kserve"}
+_MOST_CAUSES = 5
 _NO_TARGET = Setup()
 
 
@@ -55,6 +56,15 @@ def explain(
         if not _is_explained(failure, findings, case):
             findings += _explain_failed_load(failure, case)
     return findings or [_unknown(scan.first_error, case)]
+
+
+def cause_and_fix(text: str, release: Release | None, setup: Setup) -> tuple[str, str]:
+    """For a failure of the suite's. Both are empty where the text shows no cause."""
+    known = [each for each in explain(text, None, None, release, setup) if each.rule != UNKNOWN]
+    # Advice to run the suite is of no use here.
+    fixes = [line for each in known[:_MOST_CAUSES] for line in each.fix.splitlines()]
+    fixes = [line for line in fixes if "pytest --servecheck" not in line]
+    return _once_each(each.cause for each in known[:_MOST_CAUSES]), _once_each(fixes)
 
 
 def _explain_sighting(sighting: Sighting, case: Case) -> list[Finding]:

@@ -31,6 +31,7 @@ _LOW_LEVEL = re.compile(
     r"|\b(?:INFO|DEBUG|WARN|WARNING)\b|Warning:|(?i:\"(?:level|severity)\": ?\"(?:info|debug|warn))"
     r"|^(?:File \"|raise |except |\| (?!.*UNAVAILABLE))"
 )
+_GOES_ON = re.compile(r"(?i)fall(?:ing|s)? ?back|skipping|continuing without|can ignore")
 # Faults that servers log below the level of an error.
 _UNDERSTATED = re.compile(r"Failed to (?:pre)?initialize Python stub|(?:Infer|OP_REQUIRES) failed")
 # What a sound server prints on a machine with no GPU, and TensorFlow on any.
@@ -57,14 +58,17 @@ def is_harmless(line: Line) -> bool:
     return bool(_HARMLESS.search(line.text))
 
 
-def is_error(line: Line) -> bool:
-    if is_harmless(line):
-        return False
+def is_survived(line: Line) -> bool:
+    """True where the line's level or wording says that the program went on."""
     if _UNDERSTATED.search(line.text):
-        return True
-    if _LOW_LEVEL.search(line.text[:120]) or _LOW_LEVEL.search(line.raw[:120]):
         return False
-    return bool(_ERROR.search(line.text) or _ERROR.search(line.raw[:200]))
+    is_low = _LOW_LEVEL.search(line.text[:120]) or _LOW_LEVEL.search(line.raw[:120])
+    is_excused = _GOES_ON.search(line.text) and not _FAILED_LOAD.search(line.text)
+    return bool(is_low or is_excused or is_harmless(line))
+
+
+def is_error(line: Line) -> bool:
+    return bool(_ERROR.search(line.text) or _ERROR.search(line.raw[:200])) and not is_survived(line)
 
 
 def model_above(block: str, line: Line) -> str | None:

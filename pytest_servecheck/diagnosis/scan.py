@@ -32,7 +32,7 @@ class Symptom:
     fix: str = ""
     # True for a result of other faults, shown only when nothing else is.
     secondary: bool = False
-    # True for what programs often catch and survive, so that it counts only in an error line.
+    # True for what programs often catch and survive, so that a warning of it does not count.
     often_handled: bool = False
     # True where it is the line after that names the model.
     model_follows: bool = False
@@ -106,8 +106,7 @@ def _note_all(scan: Scan, symptom: Symptom, anchor: str, block: str, limit: int)
     while count < limit and (at := block.find(anchor, end)) >= 0:
         line = line_at(block, at)
         count, end = count + 1, line.end
-        dismissed = not lines.is_error(line) if symptom.often_handled else lines.is_harmless(line)
-        if not dismissed:
+        if not (lines.is_survived(line) if symptom.often_handled else lines.is_harmless(line)):
             _note(scan, symptom, block, line)
     return count
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, StartOptions
@@ -13,6 +13,8 @@ from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines, last_words
 from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.diagnosis.explanation import cause_and_fix
+from pytest_servecheck.diagnosis.setup import release_of, setup_of
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.base import Ending, Launcher
 from pytest_servecheck.launchers.process import ProcessLauncher
@@ -35,7 +37,10 @@ class Surroundings:
 
 
 class ExitedAtStart(SetupError):
-    def __init__(self, ending: Ending, log: str) -> None:
+    def __init__(self, ending: Ending, log: str, target: Target) -> None:
+        if not ending.fix:
+            cause, fix = cause_and_fix(log, release_of(target), setup_of(target))
+            ending = replace(ending, cause=f"{ending.cause}\n{cause}".strip(), fix=fix)
         fix = ending.fix or "Check the target's arguments and environment against its log."
         super().__init__(
             f"The server ended before it answered. {ending.cause}", fix, last_words(log)
@@ -96,7 +101,7 @@ def _wait_until_live(launcher: Launcher, load_timeout_s: float) -> Mapping[str, 
 
     def look() -> Mapping[str, Endpoint] | None:
         if ending := launcher.ending():
-            raise ExitedAtStart(ending, launcher.log())
+            raise ExitedAtStart(ending, launcher.log(), launcher.target)
         if endpoints := launcher.endpoints():
             with (
                 closing(_probe(launcher, endpoints, 2)) as client,

@@ -11,9 +11,12 @@ from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsuppo
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines, printable, redact
+from pytest_servecheck.diagnosis.explanation import cause_and_fix
+from pytest_servecheck.diagnosis.setup import release_of, setup_of
 from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.messages import Refused
 from pytest_servecheck.report.failure import FailureText
 from pytest_servecheck.report.records import Result
 from pytest_servecheck.servers.base import server_kind
@@ -128,9 +131,24 @@ class Judge:
             result.defect = defect.summary
             listed = f"Known defect: {defect.summary} ({defect.link})"
             cause, fix = "\n".join(filter(None, [cause, defect.cause, listed])), defect.fix or fix
+        elif not cause:
+            cause, deduced_fix = self._deduce(failure)
+            fix = fix or deduced_fix
         verdict = "KNOWN" if excused else "FAILED"
         result.message = self._text(verdict, failure.observed, cause, failure.evidence, fix)
         return result
+
+    def _deduce(self, failure: CheckFailed) -> tuple[str, str]:
+        """Only where a sound call was refused: of a call made to fail, the error is no cause."""
+        server = self._server
+        if not server or not (isinstance(failure, Refused) or failure.symptom == "load refused"):
+            return "", ""
+        release, setup = release_of(server.target), setup_of(server.target)
+        text = failure.evidence
+        if "failed to poll" in text:
+            # Triton gives the reason only in its log.
+            text += f"\n{server.launcher.log(self._pool.in_use[server])}"
+        return cause_and_fix(text, release, setup)
 
     def _broke(self, error: BaseException) -> Result:
         """The set-up or the check itself broke, which says nothing about the rule."""
