@@ -157,9 +157,8 @@ def _values_that_empty_a_slice(case: Case) -> list[str]:
     request = case.request or {}
     listed_inputs = request.get("inputs")
     if isinstance(listed_inputs, list):
-        values = {
-            each.get("name"): each.get("data") for each in listed_inputs if isinstance(each, dict)
-        }
+        entries = (each for each in listed_inputs if isinstance(each, dict))
+        values = {str(each.get("name")): each.get("data") for each in entries}
     else:
         values = {
             name: each.tolist() for name, each in request.items() if getattr(each, "size", 99) <= 8

@@ -111,8 +111,10 @@ def check_other_layout(model: Subject) -> Findings:
             yield from contents.check_saved_model(model, newest)
             return
         yield from _no_versions(model, "TensorFlow Serving")
-        places = [place for place in places if is_present(place / GRAPH_FILE)]
-    elif server:
+        for place in (each for each in places if is_present(each / GRAPH_FILE)):
+            yield from model.guarded(contents.check_saved_model(model, place))
+        return
+    if server:
         yield model.warning(
             "model.unread",
             f"Unread: the layout and settings of a model for {server}.",

@@ -49,9 +49,24 @@ def write_saved_models():
     save("untracked", wrapper, {"serving_default": serve})
 
 
+def write_graphs():
+    """As TensorFlow 1 exports: a frozen graph, and a signature that leaves a placeholder out."""
+    import tensorflow.compat.v1 as tf
+
+    with tf.Session(graph=tf.Graph()) as session:
+        x, rate = tf.placeholder(tf.float32, [None, 4], "x"), tf.placeholder(tf.float32, [], "rate")
+        y = tf.multiply(x, rate, "y")
+        (HERE / "tensorflow/frozen.graphdef").write_bytes(session.graph_def.SerializeToString())
+        for name, result in (("unfed", y), ("python", tf.py_func(abs, [x], tf.float32))):
+            shutil.rmtree(HERE / "tensorflow" / name, ignore_errors=True)
+            folder = str(HERE / "tensorflow" / name)
+            tf.saved_model.simple_save(session, folder, {"x": x}, {"y": result})
+
+
 def write_torch_files():
     import torch
     import torchvision
+    from torch.jit._script import script
 
     class Subtract(torch.nn.Module):
         def forward(self, a, b):
@@ -65,6 +80,10 @@ def write_torch_files():
         def forward(self, boxes, scores):
             return torch.ops.torchvision.nms(boxes, scores, 0.5)
 
+    class Scaled(torch.nn.Module):
+        def forward(self, x, factor: int):
+            return x * factor
+
     class Doubled(torch.nn.Module):
         def forward(self, x):
             return torch.ops.acme.twice(x)
@@ -74,8 +93,8 @@ def write_torch_files():
     library.define("twice(Tensor x) -> Tensor")
     folder = HERE / "torch"
     folder.mkdir(exist_ok=True)
-    for module in (Subtract, Keyed, Suppress, Doubled):
-        torch.jit.script(module()).save(str(folder / f"{module.__name__.lower()}.pt"))
+    for module in (Subtract, Keyed, Suppress, Scaled, Doubled):
+        script(module()).save(str(folder / f"{module.__name__.lower()}.pt"))
     torch.save(torch.nn.Linear(4, 2).state_dict(), folder / "state_dict.pt")
 
 
@@ -85,6 +104,7 @@ if __name__ == "__main__":
         HERE = Path(os.environ["REBUILD_INTO"])
         write_torch_files()
         write_saved_models()
+        write_graphs()
     else:
         import subprocess
         import sys
