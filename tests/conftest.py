@@ -7,7 +7,7 @@ from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.launchers.run_folder import RunFolder
 
-pytest.register_assert_rewrite("tests.running")
+pytest.register_assert_rewrite("tests.running", "tests.diagnosis.support")
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,7 @@ _HARMLESS = re.compile(
     r"|Failed to allocate CUDA memory|NVIDIA Driver was not detected"
     r"|Unable to register cu\w+ factory|failed call to cuInit|Could not load dynamic library"
     r"|DCGM unable to start|unable to (?:get|initialize) (?:NVML|power|energy)"
+    r"|unable to create stream for \S+: (?:CUDA driver version|no CUDA-capable)"
     r"|Failed to detect NVIDIA driver|\| exit.on.error"
 )
 # What starts an entry: a level and a time, or a table's row with a name in its first cell.

@@ -120,7 +120,7 @@ def test_inspect_survives_any_name_in_a_config(tmp_path):
         'backend: "python" model_operations {{ op_library_filename: "{}" }}',
         'backend: "python" cc_model_filenames {{ key: "7.5" value: "{}" }}',
         'backend: "python" output {{ name: "y" label_filename: "{}" }}',
-        'backend: "python" parameters {{ key: "EXECUTION_ENV_PATH" value {{ string_value: "{}" }} }}',
+        'parameters {{ key: "EXECUTION_ENV_PATH" value {{ string_value: "{}" }} }}',
         'platform: "ensemble" ensemble_scheduling {{ step {{ model_name: "{}" }} }}',
     ]
 

@@ -7,8 +7,6 @@ from pytest_servecheck.core.target import parse_target
 from pytest_servecheck.harness.boot import Surroundings, boot
 from pytest_servecheck.launchers.run_folder import RunFolder
 
-pytest.register_assert_rewrite("tests.diagnosis.support")
-
 
 @pytest.fixture(scope="module")
 def start_triton():

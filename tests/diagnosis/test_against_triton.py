@@ -168,8 +168,8 @@ def test_failing_code_is_explained(name, requests):
     only(explain(requests[name].log + requests[name].reply), rule, says)
 
 
-def test_a_healthy_verbose_log_has_no_cause(requests):
-    log = requests["healthy"].log
+def test_a_healthy_log_has_no_cause(requests, loads):
+    log = "".join(each.log for each in (requests["healthy"], *loads.values()) if each.ok)
 
     assert "successfully loaded 'echo'" in log
     only(explain(log), UNKNOWN, "no line of the log looks like an error", severity="warning")

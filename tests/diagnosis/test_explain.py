@@ -22,11 +22,11 @@ ROW = [[1]] * 50
 SURVIVED = [
     f"{WARNING}Unable to allocate pinned system memory: CUDA driver version is insufficient",
     f"{INFO}No module named 'apex'",
-    "image.py:13: UserWarning: Failed to load extension: libjpeg.so.8: cannot open shared object file",
+    "a.py:13: UserWarning: Failed to load: libjpeg.so.8: cannot open shared object file",
     "WARNING:root:ops.so: undefined symbol: _ZN2at5zerosE",
     "ImportError: No module named 'flash_attn', falling back to eager attention",
     '{"level": "warning", "msg": "CUDA out of memory, so the batch is halved"}',
-    "2024-01-01 10:00:00.000000: W dso_loader.cc:64] Could not load dynamic library 'libcuda.so.1'; "
+    "2024-01-01 10:00:00.000000: W loader.cc:64] Could not load dynamic library 'libcuda.so.1'; "
     "dlerror: libcuda.so.1: cannot open shared object file",
     "| exit_on_error | 1 |",
     '"OOMKilled": false,',

@@ -12,6 +12,8 @@ from pytest_servecheck.servers.triton.layout import layout
 from tests.diagnosis.support import errors, inspect
 from tests.running import write_files
 
+NOT_FOR_TRITON = ("sklearn", "xgboost", "lightgbm")
+
 
 def zoo_models():
     found = {}
@@ -22,7 +24,7 @@ def zoo_models():
                 # Some are only a signature, from which each format's model is derived.
                 if isinstance(each, Model) and (each.files or each.runtime == "ensemble"):
                     found[each.name] = each
-    return found
+    return {name: model for name, model in found.items() if model.runtime not in NOT_FOR_TRITON}
 
 
 def write(root, model):

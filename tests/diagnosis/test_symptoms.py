@@ -14,7 +14,7 @@ from tests.artifacts.libraries import build_library
 from tests.artifacts.onnx_files import onnx_bytes, save_with_external_data
 from tests.diagnosis.support import EXAMPLES, text_of
 from tests.diagnosis.symptom_sources import FROM_TRITON
-from tests.running import run_command
+from tests.running import PROJECT, run_command
 
 HERE = Path(__file__).parent
 LOGS = HERE / "logs"
@@ -107,5 +107,7 @@ def test_a_reported_message(symptom):
 
 def test_every_symptom_has_a_test():
     tested = {*FROM_TRITON, *FROM_THE_SYSTEM, *ONNX, *REPORTED, *(each[1] for each in CAPTURED)}
+    # Those of MLServer and KServe are tested with those servers.
+    packaged = read_toml(PROJECT / "pytest_servecheck/diagnosis/symptoms/packaged.toml")
 
-    assert {each.name for each in symptoms() if each.rule} == tested
+    assert {each.name for each in symptoms() if each.rule} - packaged.keys() == tested
