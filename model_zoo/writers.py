@@ -66,9 +66,18 @@ def write_torchscript(folder: Path, source: str, weights: Mapping[str, Array]) -
 
 
 def write_saved_model(
-    folder: Path, model: Model, serve: Callable[..., Any], variables: Sequence[Any] = ()
+    folder: Path,
+    model: Model,
+    serve: Callable[..., Any],
+    variables: Sequence[Any] = (),
+    *,
+    stem: str = "model",
+    others: Mapping[str, Callable[..., Any]] | None = None,
 ) -> None:
-    """`serve` takes the model's inputs in order, and returns its outputs by name."""
+    """`serve` takes the model's inputs in order, and returns its outputs by name.
+
+    So do the `others`, which are further signatures. `stem` names one of several in a folder.
+    """
 
     def declare(spec: TensorSpec) -> Any:
         sizes = [-1, *spec.shape] if model.max_batch else spec.shape
@@ -77,10 +86,13 @@ def write_saved_model(
 
     module = tf.Module()
     module.tracked = list(variables)
-    signature = tf.function(serve, input_signature=[*map(declare, model.inputs)], autograph=False)
-    path = folder / FILES["tensorflow"]
+    signatures = {
+        name: tf.function(each, input_signature=[*map(declare, model.inputs)], autograph=False)
+        for name, each in {"serving_default": serve, **(others or {})}.items()
+    }
+    path = (folder / FILES["tensorflow"]).with_stem(stem)
     shutil.rmtree(path, ignore_errors=True)
-    tf.saved_model.save(module, str(path), signatures=signature)
+    tf.saved_model.save(module, str(path), signatures=signatures)
     # The fingerprint differs at each save, and git cannot hold an empty folder.
     (path / "fingerprint.pb").unlink()
     (path / "assets").rmdir()

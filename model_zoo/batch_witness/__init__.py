@@ -15,6 +15,8 @@ PREFERRED_SIZE = 3
 # A full batch ends this delay at once, so a sound server never waits it out.
 LONG_DELAY_S = 10
 BRIEF_DELAY_S = 0.2
+# How many requests each of its warm-up files for TensorFlow Serving holds.
+WARM_UP_REQUESTS = 3
 
 
 def rows(count: int, *, caller: int = 0, length: int = 4) -> Array:

@@ -22,7 +22,11 @@ VERSIONED = Model(
     files={"model.py": Path(__file__).with_name("triton_model.py")},
     # As text, "10" would sort before "2".
     versions=(2, 10),
-    native_config={"triton": "version_policy { all {} }", "mlserver": ""},
+    native_config={
+        "triton": "version_policy { all {} }",
+        "mlserver": "",
+        "tfserving": "model_version_policy { all {} }",
+    },
     sample={"x": np.array([1, 2, 3], dtype=np.int32)},
     reference=lambda inputs: answer_of_version(10, inputs),
 )
