@@ -52,7 +52,7 @@ def test_unloaded_model_is_gone(server: Server) -> None:
     server.unload(model)
 
     # An unload takes over a second, so both protocols look at the same one.
-    for client in (server.http, server.grpc):
+    for client in (server.http, server.client("grpc-raw")):
         health, reply = client.model_ready(model), client.send(sample_request(model))
         expect(not health, "ready", "An unloaded model is still ready.", health.status)
         expect(not reply.status.ok, "accepted", "An unloaded model still answers.", reply.exchange)

@@ -31,6 +31,7 @@ from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.messages import Request
 
 _TYPES = f"{REST}#tensor-data-types"
+_JSON: tuple[Transport, ...] = ("http-json", "http-rows")
 _NOT_JSON: tuple[Transport, ...] = ("http-binary", "grpc-typed", "grpc-raw")
 # BF16 is in neither of the protocol's type tables, so it has a rule of its own.
 _DATATYPES = [name for name in DTYPES if name != "BF16"]
@@ -184,13 +185,13 @@ def test_drawn_tensors_survive(
     def trial(inputs: Tensors) -> None:
         _assert_echoed(server, client, inputs["x"])
 
-    search(_matrices(datatype, for_json=client.transport == "http-json"), trial, count=12)
+    search(_matrices(datatype, for_json=client.transport in _JSON), trial, count=12)
 
 
 def _assert_echoed(server: Server, client: Client, sent: Array) -> None:
     __tracebackhide__ = True
     reply = client.infer(server.load(identity(datatype_of(sent))), {"x": sent})
-    as_text = client.transport == "http-json" and sent.dtype == np.float64
+    as_text = client.transport in _JSON and sent.dtype == np.float64
     assert_tensor_equal(reply, "y", sent, tolerance=_LAST_DIGIT if as_text else EXACT)
 
 

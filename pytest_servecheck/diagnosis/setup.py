@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.servers.tfserving.releases import version_of
 from pytest_servecheck.servers.triton import facts
 from pytest_servecheck.servers.triton.releases import (
     NEWEST,
@@ -71,6 +72,12 @@ def setup_of(target: Target, stack: Mapping[str, str] | None = None) -> Setup:
 
 
 def _expected_stack(target: Target) -> Mapping[str, str]:
+    if (
+        target.server == "tfserving"
+        and target.how == "release"
+        and (version := version_of(target.what))
+    ):
+        return {"tensorflow": version}
     if target.server not in PACKAGED:
         return {}
     # Here, because it imports the clients.

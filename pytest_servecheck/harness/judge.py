@@ -198,7 +198,9 @@ class Judge:
     def _log_excerpt(self) -> str:
         if (server := self._server) is None:
             return ""
-        written = last_lines(server.launcher.log(self._pool.in_use[server]), 6)
+        log = server.launcher.log(self._pool.in_use[server])
+        noise = server_kind(server.target.server).log_noise
+        written = last_lines(noise.sub("", log) if noise else log, 6)
         return f"{written}\n(all of it: {server.launcher.workspace.log_file})" if written else ""
 
 

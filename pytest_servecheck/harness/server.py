@@ -167,7 +167,8 @@ class Server:
     def grpc(self) -> GrpcClient:
         """The raw client, which can also send any message."""
         client = self.client("grpc-raw")
-        assert isinstance(client, GrpcClient)
+        if not isinstance(client, GrpcClient):
+            raise Unsupported("The server has another gRPC service. Use client('grpc-raw').")
         return client
 
     def index(self) -> list[IndexEntry]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -130,6 +131,8 @@ class ServerKind(ABC):
     # A server with another API than the Open Inference Protocol sets both, and overrides `client`.
     api: str = OIP
     transports: tuple[Transport, ...] = TRANSPORTS
+    # Lines of its log that say nothing, and would crowd the rest out of a failure's excerpt.
+    log_noise: re.Pattern[str] | None = None
     # Rules of another API that mean the same for it, each with the source that binds it to them.
     adopts: Mapping[str, str] = MappingProxyType({})
 
@@ -137,7 +140,8 @@ class ServerKind(ABC):
         """None for a rule that is not about this server. The user's models are about every one."""
         if rule.id in self.adopts:
             return replace(rule, source=self.adopts[rule.id])
-        return rule if rule.api == self.api or rule.area == "model" else None
+        is_for_all = rule.area == "model" and rule.api == OIP
+        return rule if rule.api == self.api or is_for_all else None
 
     def client(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> Client:
         """That of "http-json" is an HttpClient, and its `live` says when the server has started."""

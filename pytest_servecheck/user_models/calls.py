@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.outcome import CheckFailed, Unsupported
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.server import Server
-from pytest_servecheck.protocols.client import Transport
+from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.signature import Signature
@@ -95,7 +95,18 @@ class Caller:
     ) -> list[Reply]:
         if self.signature.decoupled:
             return self.server.grpc.stream(requests, timeout_s)
-        client, replies = self.server.client(transport), []
+        try:
+            return self._send_over(self.server.client(transport), requests, timeout_s)
+        except Unsupported:
+            if transport:
+                raise
+        # The usual transport has no way to say this.
+        return self._send_over(self.server.client("grpc-raw"), requests, timeout_s)
+
+    def _send_over(
+        self, client: Client, requests: Sequence[Request], timeout_s: float
+    ) -> list[Reply]:
+        replies = []
         for request in requests:
             replies.append(client.send(request, timeout_s))
             if not replies[-1].status.ok and request is not requests[-1]:

@@ -118,7 +118,11 @@ class Trial:
     @property
     def roomiest(self) -> Transport | None:
         """gRPC where it is in reach: HTTP may limit a request's size, which is another rule."""
-        return "grpc-raw" if "grpc" in self.caller.server.endpoints else None
+        server = self.caller.server
+        try:
+            return server.client("grpc-raw").transport
+        except (NotRun, Unsupported):
+            return None
 
     def time_for(self, rows: float) -> float:
         """Time on top of the deadline, unless the user set one for this model."""

@@ -39,6 +39,7 @@ def test_json_has_each_rule(capsys):
         "#tensor-data",
         "needs": ["bfloat16"],
         "risk": "load",
+        "api": "oip",
     }
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 from packaging.version import Version
 
-from pytest_servecheck.core.rule import area_of
+from pytest_servecheck.core.rule import OIP, area_of
 from pytest_servecheck.harness.plan import DEFAULT_TARGET
 from pytest_servecheck.harness.suite import all_rules
 from pytest_servecheck.servers.base import server_kind
@@ -14,7 +14,8 @@ from tests.faults.inner_run import miss, run_with_faults
 from tests.running import run_servecheck
 
 FILES = fault_files()
-RULES = {rule.id for rule in all_rules()}
+# Those of TensorFlow Serving's API are tripped in tests/servers/tfserving.
+RULES = {rule.id for rule in all_rules() if rule.api == OIP}
 PLANTED = {fault.rule for file in FILES.values() for fault in file.FAULTS}
 CANNOT_TRIP = {
     rule: reason

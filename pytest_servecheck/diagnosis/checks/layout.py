@@ -11,7 +11,8 @@ from pytest_servecheck.artifacts.errors import ReadError
 from pytest_servecheck.artifacts.files import children, head_of, is_folder, is_present
 from pytest_servecheck.artifacts.repository import served_versions, version_numbers
 from pytest_servecheck.artifacts.saved_model import GRAPH_FILE
-from pytest_servecheck.diagnosis.checks import contents, paddle
+from pytest_servecheck.artifacts.serving_config import version_folders
+from pytest_servecheck.diagnosis.checks import contents, paddle, serving
 from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
 
 _VERSION_FOLDER = "model.version-folder"
@@ -106,9 +107,8 @@ def check_other_layout(model: Subject) -> Findings:
         model = replace(
             model, setup=replace(model.setup, server=server or contents.MAYBE_TFSERVING)
         )
-        if versions := [each for each in folders if re.fullmatch(r"[0-9]+", each.name)]:
-            newest = max(versions, key=lambda each: int(each.name))
-            yield from contents.check_saved_model(model, newest)
+        if folders and version_folders(model.folder):
+            yield from serving.check_served_versions(model)
             return
         yield from _no_versions(model, "TensorFlow Serving")
         for place in (each for each in places if is_present(each / GRAPH_FILE)):

@@ -1,0 +1,98 @@
+"""The user's SavedModel works in each of its signatures, and in both forms of REST."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_servecheck.conformance.serving_support import ISSUES, serving_rule
+from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.tensors import DTYPES, TensorSpec
+from pytest_servecheck.diagnosis.explanation import explain
+from pytest_servecheck.diagnosis.subject import listed
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.protocols.tfserving import service
+from pytest_servecheck.servers.tfserving.sources import REST, SOURCE
+from pytest_servecheck.servers.tfserving.stored import chosen_signature
+from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.calls import Caller, Refusal
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.first_answers import first_answers
+from pytest_servecheck.user_models.inputs import Inputs
+from pytest_servecheck.user_models.signature import Signature
+
+# What no other input would have mended.
+_FAULTS_OF_THE_MODEL = ("model.missing-op", "model.untracked-variable", "model.format-version")
+
+
+@serving_rule("model.row-form", source=f"{REST}#predict-api; {ISSUES}/1269", risk="none")
+def test_row_form_agrees(bench: Bench, model: UserModel, version: str, check: Check) -> None:
+    """N rows under `instances` get N predictions, equal to the answer in the column form."""
+    trial = bench.trial(model, version)
+    if not trial.signature.max_batch:
+        raise Unsupported("The row form is for a model with a batch axis, and this has none.")
+    names = trial.steady_outputs(check.notes)
+    batches = [answer for _, answer in trial.batches[:1]] if trial.rows else []
+
+    for in_columns in (trial.answer, *batches):
+        try:
+            in_rows = trial.call(in_columns.inputs, transport="http-rows")
+            trial.assert_same(in_rows, in_columns, names, "same")
+        except CheckFailed as failure:
+            failure.observed = f"The row form differs from the column form. {failure.observed}"
+            failure.fix = "Give each output one entry for each row, or send `inputs`."
+            raise
+
+
+@serving_rule("model.other-signatures", source=f"{SOURCE}/g3doc/signature_defs.md", risk="none")
+def test_other_signatures_answer(
+    bench: Bench, model: UserModel, version: str, check: Check
+) -> None:
+    """Each further signature of the model answers a plausible input."""
+    server = bench.loaded(model)
+    client = server.client()
+    assert isinstance(client, service.ServingClient)
+    signatures = service.signatures_in(client.signature_defs(model.name, version))
+    signatures.pop(chosen_signature(model.settings), None)
+    if not signatures:
+        raise Unsupported("The model has no further signature.")
+
+    silent = [
+        name
+        for name, each in signatures.items()
+        if not _answers(server, model, version, name, each)
+    ]
+
+    if silent:
+        raise NotRun(
+            f"The signature {listed(silent)} took no generated input. To give it samples, run "
+            f"again with parameters = {{ {service.SIGNATURE_NAME} = ... }} in the model's settings."
+        )
+    check.notes.append(f"Answered: {listed(signatures)}.")
+
+
+def _answers(
+    server: Server, model: UserModel, version: str, name: str, declared: service.Signature
+) -> bool:
+    if any(port.datatype not in DTYPES for port in declared.inputs.values()):
+        return False
+    specs = tuple(
+        TensorSpec(key, port.datatype, (-1,) if port.shape is None else port.shape)
+        for key, port in declared.inputs.items()
+    )
+    signature = Signature(specs, ())
+    own = {
+        "parameters": {service.SIGNATURE_NAME: name},
+        "request_timeout": model.settings.request_timeout,
+    }
+    settings = ModelSettings().model_copy(update=own)
+    call = Caller(server, replace(model, settings=settings), version, signature)
+    try:
+        first_answers(call, Inputs(signature, settings), [])
+    except Refusal as refusal:
+        if not any(each.rule in _FAULTS_OF_THE_MODEL for each in explain(refusal.said)):
+            return False
+        refusal.observed = f"The model is READY, and its signature {name!r} cannot run."
+        raise
+    return True
