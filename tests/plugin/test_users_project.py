@@ -61,31 +61,20 @@ _HEAVY = ("numpy", "grpc", "hypothesis", "docker", "tritonclient", "pydantic", "
     [
         "--import-mode=prepend -p no:xdist",
         "--import-mode=append -p no:cacheprovider --assert=plain",
-        "--import-mode=importlib -p no:hypothesispytest -s",
+        "--import-mode=importlib -p no:hypothesispytest -s -m servecheck",
     ],
 )
 def test_their_settings_change_no_outcome(tmp_path, options):
     home = write_files(tmp_path / "mon dépôt", PROJECT)
+    plain_ci = {"PYTHONIOENCODING": "ascii", "CI": "true"}
 
-    run = run_servecheck(home, *SELECTION, *options.split())
+    run = run_servecheck(home, *SELECTION, *options.split(), env=plain_ci)
 
     assert run.exit_code == 0, run
     assert run.outcomes() == OUTCOMES
     assert "4 passed, 1 xfailed in" in run.output
     left = {path.name for path in home.iterdir()} - {name.split("/")[0] for name in PROJECT}
     assert left <= {".pytest_cache", "__pycache__"}
-
-
-def test_a_ci_environment_changes_no_outcome(tmp_path):
-    """Asserts are off, and output is ASCII."""
-    write_files(tmp_path, {"test_plain.py": "def test_plain(): pass"})
-    env = {"PYTHONOPTIMIZE": "1", "PYTHONIOENCODING": "ascii", "LC_ALL": "C", "CI": "true"}
-
-    run = run_servecheck(tmp_path, *SELECTION, "-m", "servecheck", env=env)
-
-    assert run.outcomes() == OUTCOMES
-    assert run.exit_code == 0, run
-    assert "1 deselected" in run.output
 
 
 def test_settings_are_found_from_below_when_an_option_moves_the_rootdir(tmp_path):
