@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from pytest_servecheck.core.rule import AREAS, Rule
 
-_JSON_FIELDS = ("id", "area", "statement", "source", "needs", "risk")
+_JSON_FIELDS = ("id", "area", "statement", "source", "needs", "risk", "api")
 _PAGE_HEAD = """\
 # Rules
 
