@@ -75,13 +75,6 @@ def read_saved_model(folder: Path) -> list[MetaGraph]:
         return graphs
 
 
-def signature_names(folder: Path, tag: str = DEFAULT_TAG) -> list[str]:
-    """The signatures that a client can call, the default first. Raises ReadError."""
-    graphs = [graph for graph in read_saved_model(folder) if tag in graph.tags]
-    names = graphs[0].signatures if graphs else ()
-    return sorted(names, key=lambda name: (name != DEFAULT_SIGNATURE, name))
-
-
 def read_frozen_graph(path: Path) -> tuple[set[str], frozenset[str]]:
     """The names of its nodes, and its ops."""
     with open_message(path, "a TensorFlow GraphDef") as proto:

@@ -122,6 +122,9 @@ def _unescape(match: re.Match[str]) -> str:
 def _plain(text: str) -> str:
     if "\x1b" in text or "\\" in text:
         text = _COLOUR.sub("", text)
+    if not text.isascii():
+        # As a web page or a chat leaves a log that was pasted through it.
+        text = text.replace("\xa0", " ").replace("\u2018", "'").replace("\u2019", "'")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

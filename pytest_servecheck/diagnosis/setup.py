@@ -35,7 +35,6 @@ class Setup:
     stock_image: bool = True
     preload: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
-    requirements: tuple[str, ...] = ()
     shm_size: int | None = None
     # The names in the target's 'env'.
     variables: tuple[str, ...] = ()
@@ -64,7 +63,6 @@ def setup_of(target: Target, stack: Mapping[str, str] | None = None) -> Setup:
         stock_image=target.how == "release",
         preload=(*settings.preload, *filter(None, preloaded)),
         arguments=settings.arguments,
-        requirements=settings.requirements,
         shm_size=int(settings.shm_size) if "shm_size" in settings.model_fields_set else None,
         variables=tuple(settings.env),
         stack=stack or _expected_stack(target),

@@ -88,7 +88,6 @@ def test_a_saved_model_shows_its_signatures_and_the_ops_in_its_functions():
     assert {"MatMul", "LookupTableFindV2", "LookupTableImportV2", "RestoreV2"} <= graph.ops
     assert "SaveV2" not in graph.ops
     assert graph.unrestored == graph.unfed == {"serving_default": [], "label": []}
-    assert saved_model.signature_names(FILES / "tensorflow/dense") == ["serving_default", "label"]
 
 
 def test_a_variable_that_tensorflow_cannot_find_is_the_one_left_unrestored():

@@ -56,6 +56,7 @@ SAVED_LOGS = {
     "utf-16": LOG.encode("utf-16"),
     "utf-16 with no mark": LOG.encode("utf-16-le"),
     "gzip": gzip.compress(LOG.encode()),
+    "pasted": LOG.replace(" '", " \u2018").replace("' ", "\u2019 ").replace(" ", "\xa0").encode(),
     "no last newline": LOG.strip().encode(),
     "cut while in use": bytes(5000) + LOG.encode(),
     "timestamps": each_line(lambda line: f"2024-01-01T10:00:00.1Z stderr F {line}"),
