@@ -91,7 +91,7 @@ def test_request_id_comes_back(server: Server, client: Client, request_id: str) 
     began = time.monotonic()
     client.infer(model, model.sample)
     # Some servers never answer such an id, and need not cost the whole request time-out.
-    timeout_s = min(client.timeout_s, round(5 + 100 * (time.monotonic() - began), 1))
+    timeout_s = min(client.timeout_s, round(5 + 20 * (time.monotonic() - began), 1))
 
     reply = client.infer(model, model.sample, id=request_id, timeout_s=timeout_s)
 

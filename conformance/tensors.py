@@ -185,7 +185,11 @@ def test_drawn_tensors_survive(
     def trial(inputs: Tensors) -> None:
         _assert_echoed(server, client, inputs["x"])
 
-    search(_matrices(datatype, for_json=client.transport in _JSON), trial, count=12)
+    for_json = client.transport in _JSON
+    # Draws may miss these, and a server that fails on them must do so every time.
+    awkward = {"BYTES": as_tensor(_NOT_UTF8), **{name: _non_finite(name) for name in _FLOATS}}
+    examples = [{"x": awkward[datatype]}] if datatype in awkward and not for_json else []
+    search(_matrices(datatype, for_json=for_json), trial, count=12, examples=examples)
 
 
 def _assert_echoed(server: Server, client: Client, sent: Array) -> None:
