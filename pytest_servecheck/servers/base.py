@@ -133,7 +133,7 @@ class ServerKind(ABC):
     transports: tuple[Transport, ...] = TRANSPORTS
     # Lines of its log that say nothing, and would crowd the rest out of a failure's excerpt.
     log_noise: re.Pattern[str] | None = None
-    # Rules of another API that mean the same for it, each with the source that binds it to them.
+    # Rules of another API or maker that hold for it too, each with the source that says so.
     adopts: Mapping[str, str] = MappingProxyType({})
 
     def own_form_of(self, rule: Rule) -> Rule | None:

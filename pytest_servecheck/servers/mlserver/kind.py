@@ -18,6 +18,14 @@ from pytest_servecheck.servers.packaged.kind import PackagedServer, Release
 
 # Seldon's images, and those from `mlserver build`, start the server on the folder that it names.
 _MODELS_VARIABLE = "MLSERVER_MODELS_DIR"
+_REPOSITORY = "SeldonIO/MLServer"
+_BATCHING_RULES = (
+    "batching.own-rows",
+    "batching.merges",
+    "batching.queue-delay",
+    "batching.mixed-lengths",
+)
+_RELOAD_RULES = ("lifecycle.reload-under-traffic", "lifecycle.failed-reload")
 
 
 class MLServer(PackagedServer):
@@ -30,10 +38,17 @@ class MLServer(PackagedServer):
     releases = (Release("1.6.1", ("3.10", "3.11")), Release("1.7.1", ("3.10", "3.11", "3.12")))
     follows = (
         "kserve/open-inference-protocol:",
-        "SeldonIO/MLServer:",
-        "https://github.com/SeldonIO/MLServer/",
+        f"{_REPOSITORY}:",
+        f"https://github.com/{_REPOSITORY}/",
         # Its docs/examples/model-repository/README.md claims full compatibility with this.
         "triton-inference-server/server:docs/protocol/extension_model_repository.md",
+    )
+    adopts = MappingProxyType(
+        {
+            **dict.fromkeys(_BATCHING_RULES, f"{_REPOSITORY}:docs/user-guide/adaptive-batching.md"),
+            **dict.fromkeys(_RELOAD_RULES, f"{_REPOSITORY}:mlserver/registry.py, _reload_model"),
+            "lifecycle.dead-worker-health": f"{_REPOSITORY}:mlserver/parallel/pool.py",
+        }
     )
 
     layout = staticmethod(layout.layout)

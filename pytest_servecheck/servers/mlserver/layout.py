@@ -41,7 +41,9 @@ def _settings(model: Model, version: int) -> str:
         "parameters": {"version": str(version), "extra": dict(model.parameters)},
     }
     if model.batching:
-        settings |= {"max_batch_size": model.max_batch, "max_batch_time": model.batching.delay_s}
+        # MLServer counts requests, not rows, and the checks fill a batch with two rows a request.
+        requests = max(model.max_batch // 2, 2)
+        settings |= {"max_batch_size": requests, "max_batch_time": model.batching.delay_s}
     # A model's own configuration is further members of this object.
     own = model.native_config.get("mlserver")
     return json.dumps(settings)[:-1] + (f", {own}}}" if own else "}")

@@ -33,10 +33,12 @@ class PlainRuntime(MLModel):  # type: ignore[misc]
     async def predict(self, payload: Any) -> Any:
         inputs = {each.name: self._array(each) for each in payload.inputs}
         outputs = await asyncio.to_thread(self._code["predict"], self._model, inputs)
+        # Choosing outputs is the runtime's work.
+        names = [each.name for each in payload.outputs or ()] or list(outputs)
         return InferenceResponse(
             model_name=self.name,
             model_version=self.version,
-            outputs=[_output(name, array) for name, array in outputs.items()],
+            outputs=[_output(name, outputs[name]) for name in names],
         )
 
     def _array(self, tensor: Any) -> Any:
