@@ -101,6 +101,8 @@ def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
     if spec is None:
         return None, Setup()
     # Here, because pydantic takes longer to import than most inspections take.
+    from importlib.metadata import entry_points
+
     from pytest_servecheck.core.settings import find_settings
     from pytest_servecheck.core.target import parse_target
 
@@ -110,8 +112,9 @@ def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
         raise BadInput(f"No target is named {spec!r}.", suggest(spec, settings.targets))
     target = parse_target(named.spec if named else spec)
     target = replace(target, settings=settings.for_target(spec if named else None))
-    if target.server not in _SERVERS:
-        raise BadInput(f"{target.server!r} is no known server.", suggest(target.server, _SERVERS))
+    servers = {*_SERVERS, *entry_points(group="servecheck.servers").names}
+    if target.server not in servers:
+        raise BadInput(f"{target.server!r} is no known server.", suggest(target.server, servers))
     release = release_of(target)
     names_a_release = target.how in ("release", "local") and not target.binary
     if target.server == "triton" and names_a_release and release is None:
