@@ -1,4 +1,7 @@
-"""Build the test images: `python -m tests.images [YY.MM ...]`. Needs Docker and mmdebstrap."""
+"""Build the test images: `python -m tests.images [YY.MM | mlserver | kserve ...]`.
+
+Needs Docker and mmdebstrap.
+"""
 
 import shutil
 import subprocess
@@ -6,9 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pytest_servecheck.core.settings import TargetSettings
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.environments.installer import python_environment
+from pytest_servecheck.environments.interpreters import find_python
+from pytest_servecheck.servers.base import server_kind
 from pytest_servecheck.servers.triton.releases import find_release
 from pytest_servecheck.servers.triton.wheels import WHEELS, install_server
-from tests.images import IMAGE, RELEASES
+from tests.images import IMAGE, PACKAGED, RELEASES
 
 BASE = "servecheck-test/base:bookworm"
 PYTHON = "3.11"
@@ -43,17 +51,33 @@ def build_release(release, context):
     print(name)
 
 
+def build_packaged(server, context):
+    image, version = PACKAGED[server]
+    kind = server_kind(server)
+    home = python_environment(
+        find_python((PYTHON,)), [f"{server}=={version}"], print, kind.pins(version)
+    )
+    shutil.copytree(home / f"lib/python{PYTHON}/site-packages", context / "packages")
+    shutil.copy(Path(__file__).with_name(f"{server}.Dockerfile"), context / "Dockerfile")
+    name = kind.image(Target(server, "release", version, settings=TargetSettings(image=image)))
+    flags = ("--quiet", "--network=none", f"--build-arg=BASE={BASE}", f"--tag={name}")
+    run("docker", "build", *flags, context)
+    print(name)
+
+
 def main(names):
     for program in ("docker", "mmdebstrap"):
         if not shutil.which(program):
             sys.exit(f"The images need the program {program}. Install it.")
-    releases = [find_release(name) for name in names]
+    releases = [find_release(name) for name in names if name not in PACKAGED]
     if not all(release and release.version in WHEELS for release in releases):
         sys.exit(f"Choose from {', '.join(find_release(version).tag for version in WHEELS)}.")
     with tempfile.TemporaryDirectory() as scratch:
         build_base(Path(scratch))
         for release in releases:
             build_release(release, Path(scratch, release.tag))
+        for server in PACKAGED.keys() & names:
+            build_packaged(server, Path(scratch, server))
 
 
-main(sys.argv[1:] or RELEASES)
+main(sys.argv[1:] or (*RELEASES, "mlserver"))

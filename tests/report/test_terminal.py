@@ -51,6 +51,11 @@ Listed defects that are fixed here:
 
 Not run:
   No \x1b GPU. [2 checks: dlpack.d]
+
+Rules on which the targets differ:
+             old      new
+  tensors.a  1 known  1 passed
+  tensors.b  1 known  1 failed
 """
     )
 

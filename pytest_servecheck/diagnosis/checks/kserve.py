@@ -31,7 +31,7 @@ def check_folder(model: Subject) -> Findings:
         below = [each for folder in filter(is_folder, entries) for each in pickles_in(folder)]
         yield model.error(
             "model.layout",
-            f"The folder has no file that ends in {' or '.join(SUFFIXES)}, and no {CODE_FILE}. "
+            f"The folder has no file that ends in {', '.join(SUFFIXES)}, and no {CODE_FILE}. "
             "KServe's scikit-learn server does not look in subfolders.",
             holds,
             f"Move {model.show(below[-1])} up." if below else "Save the model as model.joblib.",

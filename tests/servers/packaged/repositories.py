@@ -41,8 +41,8 @@ def settings(implementation="mlserver_sklearn.SKLearnModel", **keys):
     return json.dumps({"implementation": implementation, **keys})
 
 
-def sklearn_model(name, pickle=PICKLE, file="model.joblib", **keys):
-    return {f"{name}/model-settings.json": settings(**keys), f"{name}/{file}": pickle}
+def sklearn_model(folder, pickle=PICKLE, file="model.joblib", **keys):
+    return {f"{folder}/model-settings.json": settings(**keys), f"{folder}/{file}": pickle}
 
 
 def _scale(version):

@@ -1,0 +1,75 @@
+"""The user's own models, in each server's layout, on the real servers."""
+
+import json
+
+import numpy as np
+
+from pytest_servecheck.model_zoo.regression import REGRESSION
+from tests.running import run_servecheck, write_files
+from tests.servers.packaged.repositories import (
+    KSERVE,
+    MLSERVER,
+    OLD_TREE,
+    SOUND_FOR_KSERVE,
+    SOUND_FOR_MLSERVER,
+)
+
+ROWS = np.array([[1.5, 2, 3, 4], [5, 6, 7, 8.5]])
+
+
+def check_models(project, target, models, tables):
+    write_files(project / "models", models)
+    write_files(project, {"pyproject.toml": f'[tool.servecheck]\nonly = "model"\n{tables}'})
+    before = sorted((project / "models").rglob("*"))
+    options = (f"--servecheck-target={target}", "--servecheck-models=models")
+
+    run = run_servecheck(project, *options, "--servecheck-gpu=off", timeout_s=900)
+
+    assert sorted((project / "models").rglob("*")) == before
+    return run
+
+
+def test_mlserver_serves_a_repository_as_it_is_written(tmp_path):
+    run = check_models(
+        tmp_path, MLSERVER, SOUND_FOR_MLSERVER, "[tool.servecheck.models.scale]\nmax-batch = 4"
+    )
+
+    assert run.exit_code == 0, run
+    outcomes = run.outcomes()
+    for case in ("scale/a", "scale/b", "prices"):
+        for rule in ("answers", "repeatable", "transports", "concurrent", "edge-inputs"):
+            assert outcomes[f"model.{rule}:{case}"] == "passed", run
+    assert outcomes["model.batch-rows:scale/b"] == outcomes["model.together"] == "passed"
+    assert outcomes["model.as-declared:scale/a"] == "passed"
+    # It declares nothing, so its input is read from the pickle, and its output is no promise.
+    assert "input-0 [1, 4]" in run.result("model.answers:prices")["message"]
+    assert outcomes["model.as-declared:prices"] == "unsupported"
+    (warning,) = run.result("model.files:prices")["warnings"]
+    assert "written by scikit-learn 1.5.1, and the server has 1.7.0" in warning
+
+
+def test_kserve_holds_models_to_their_samples(tmp_path):
+    request = {"name": "x", "datatype": "FP32", "shape": [2, 4], "data": ROWS.ravel().tolist()}
+    right = REGRESSION.expected({"x": ROWS})["predict"]
+    files = {
+        "request.json": json.dumps({"inputs": [request]}),
+        "prices.json": json.dumps({"output-0": right.tolist()}),
+        "double.json": json.dumps({"output-0": (ROWS * 3).tolist()}),
+    }
+    tables = "".join(
+        f"[tool.servecheck.models.{name}]\n"
+        f'samples = {{ inputs = "request.json", expected = "{name}.json" }}\n'
+        for name in ("prices", "double")
+    )
+
+    run = check_models(
+        write_files(tmp_path, files), KSERVE, {**SOUND_FOR_KSERVE, "old/m.pkl": OLD_TREE}, tables
+    )
+
+    failed = [name for name, outcome in run.outcomes().items() if outcome == "failed"]
+    assert failed == ["model.expected:double", "model.files:old"], run
+    assert "x [2, 4]" in run.result("model.answers:double")["message"]
+    assert run.result("model.expected:prices")["outcome"] == "passed"
+    assert run.result("model.expected:prices")["hosted"]
+    assert not run.result("model.expected:double")["hosted"]
+    assert run.report["problems"] == [f"These models answered no request on {KSERVE}: 'old'."]
