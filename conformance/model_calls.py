@@ -32,6 +32,8 @@ def test_transports_agree(bench: Bench, model: UserModel, version: str, check: C
     encodings: list[Transport] = ["http-json"]
     encodings += ["grpc-raw", "grpc-typed"] if trial.roomiest else []
     usual = trial.caller.server.client().transport
+    if not all(can_carry(usual, datatype_of(array)) for each in tensors for array in each.values()):
+        raise Unsupported(f"{usual} cannot carry the model's datatypes, so gRPC is its one way.")
     first = "binary HTTP" if usual == "http-binary" else usual
     others = [each for each in encodings if each != usual]
 

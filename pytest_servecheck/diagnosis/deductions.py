@@ -17,7 +17,7 @@ from pytest_servecheck.diagnosis.case import Case, finding_of, quoted
 from pytest_servecheck.diagnosis.checks.tensorflow import package_of
 from pytest_servecheck.diagnosis.request import shapes_of
 from pytest_servecheck.diagnosis.scan import Sighting
-from pytest_servecheck.diagnosis.serving_request import explain_form, explain_rank
+from pytest_servecheck.diagnosis.serving_request import explain_form, explain_object, explain_rank
 from pytest_servecheck.diagnosis.subject import listed, shape_text, version_key
 from pytest_servecheck.servers.triton import facts
 
@@ -34,7 +34,10 @@ def _tensorflow_op(sighting: Sighting, case: Case) -> Finding:
         ops = [op, *(each for each in text if each != op and f" {each} is in " in causes)]
         cause, fix = advice.text_ops_cause(ops), advice.text_ops_fix(ops, release, case.setup)
         if "external/org_tensorflow" in sighting.line or case.setup.server == "tfserving":
-            fix = "TensorFlow Serving has TF Text built in. Use a release as new as the exporter."
+            fix = (
+                "TensorFlow Serving has TF Text built in, in its official builds. Use one that has "
+                "the op: `servecheck inspect --target=tfserving:VERSION` says whether it does."
+            )
         for ignored in case.scan.all("preload-ignored"):
             if PurePosixPath(ignored.values["path"]).name == PurePosixPath(library).name:
                 cause += f" Its preload was ignored: {ignored.values['path']} could not be loaded."
@@ -206,6 +209,8 @@ DEDUCTIONS: Mapping[str, Callable[[Sighting, Case], Finding]] = {
     "dlpack-strides": _dlpack_strides,
     "input-rank": explain_rank,
     "paddle-file": _paddle_file,
+    "matmul-rank": explain_rank,
+    "object-for-value": explain_object,
     "plain-inputs": explain_form,
     "plain-instances": explain_form,
     "platform": _platform,

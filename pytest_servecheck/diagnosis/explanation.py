@@ -21,7 +21,7 @@ from pytest_servecheck.servers.triton.releases import Release, find_release
 UNKNOWN = "model.unknown-cause"
 
 # Their deductions use the files in their own way.
-_JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank")
+_JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank", "matmul-rank")
 # Faults that a model loads with, so they are no reason for a load that failed.
 _LOADS_ANYWAY = ("model.input-order", "model.numpy-2", "model.untracked-variable")
 # How each of the others words a failed load.

@@ -34,7 +34,8 @@ def explain_rank(sighting: Sighting, case: Case) -> Finding:
     """An op met the wrong rank. Inner ops can multiply the excess, so only its sign counts."""
     values = sighting.values
     seen = [int(axis) for axis in values.get("shape", "").split(",") if axis.strip().isdecimal()]
-    found, wanted = int(values.get("found") or len(seen)), int(values["wanted"] or 0)
+    found = int(values.get("found") or len(seen))
+    wanted = len(values["other"].split(",")) if "other" in values else int(values["wanted"] or 0)
     signature, model = _signature(sighting, case)
     sighting = replace(sighting, model=sighting.model or model)
     request = case.request if case.request and is_serving_body(case.request) else None
@@ -73,6 +74,14 @@ def explain_form(sighting: Sighting, case: Case) -> Finding:
         f'Send rows as {{"instances": [{{{form}}}]}}, or whole tensors as {{"inputs": {{{form}}}}}.'
     )
     return finding_of(sighting, cause, fix if request else f"{fix} {_ASK}", _declared(signature))
+
+
+def explain_object(sighting: Sighting, case: Case) -> Finding:
+    """With one input, rows under `inputs` are taken for its values."""
+    has_rows = (
+        case.request and is_serving_body(case.request) and is_rows(case.request.get("inputs"))
+    )
+    return explain_form(sighting, case) if has_rows else finding_of(sighting)
 
 
 def _against_signature(sighting: Sighting, request: Request, signature: Signature) -> Finding:

@@ -107,7 +107,8 @@ def test_a_reported_message(symptom):
 
 def test_every_symptom_has_a_test():
     tested = {*FROM_TRITON, *FROM_THE_SYSTEM, *ONNX, *REPORTED, *(each[1] for each in CAPTURED)}
-    # Those of MLServer and KServe are tested with those servers.
-    packaged = read_toml(PROJECT / "pytest_servecheck/diagnosis/symptoms/packaged.toml")
+    # Those of MLServer, KServe and TensorFlow Serving are tested with those servers.
+    folder = PROJECT / "pytest_servecheck/diagnosis/symptoms"
+    others = read_toml(folder / "packaged.toml") | read_toml(folder / "serving.toml")
 
-    assert {each.name for each in symptoms() if each.rule} - packaged.keys() == tested
+    assert {each.name for each in symptoms() if each.rule} - others.keys() == tested

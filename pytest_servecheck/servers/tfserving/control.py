@@ -31,6 +31,9 @@ _FEATURES = frozenset(
         *("batch-axis", "batching", "bfloat16", "model-config", "model-control", "versions"),
     }
 )
+_READING = "Finished adding/updating models"
+# For a log that leaves that line out.
+_SEVERAL_READINGS_S = 10
 _STATES = {"AVAILABLE": "READY", "START": "LOADING", "END": "UNAVAILABLE"}
 _VERSION_FOLDER = re.compile(r"(?:\./)?\d+(?:/|$)")
 
@@ -110,6 +113,8 @@ class ServingControl(Control):
         """The versions that this load tried, once it is over. Empty if it is not over in time."""
         # The server goes on reporting a version that has ended, so an old error is no news.
         stale, failures = self._versions(name), self._failures(name)
+        if any(each.error for each in stale):
+            self._await_a_reading()
         self._listed[name] = entry_in(self._staged[name])
         self._write_config()
         last: list[VersionStatus] = []
@@ -128,6 +133,11 @@ class ServingControl(Control):
             ]
 
         return wait_until(look, timeout_s)
+
+    def _await_a_reading(self) -> None:
+        """A version that failed is tried again only if the server has seen it leave the config."""
+        wanted = self._premises.log().count(_READING) + 2
+        wait_until(lambda: self._premises.log().count(_READING) >= wanted, _SEVERAL_READINGS_S)
 
     def _versions(self, name: str) -> list[VersionStatus]:
         document = self._rest.model_status(name)
