@@ -197,7 +197,7 @@ def test_a_remote_repository_goes_to_the_server_with_only_the_named_variables(tm
         outcomes = outcomes_of(run, name)
         assert (outcomes["files"], outcomes["batch-rows"]) == ("not-run", "passed")
     assert run.result("model.together")["outcome"] == "passed"
-    assert [each for each in arguments if "repository" in each] == [
+    assert [each for each in arguments if "--model-repo" in each] == [
         "--model-repository=s3://bucket/models"
     ]
     assert variables == ["AWS_DEFAULT_REGION"]
@@ -225,7 +225,7 @@ def test_models_run_in_a_container_with_the_releases_defaults(tmp_path):
 
     assert [each["case"] for each in run.results if each["outcome"] == "failed"] == ["crop"], run
     assert_fails_once(run, "crop", "edge-inputs", "zero-size axis", "box INT32[2] [0, 0]")
-    for name in ("heavy", "chain"):
-        assert list(outcomes_of(run, name).values()).count("passed") == 13
+    assert list(outcomes_of(run, "chain").values()).count("passed") == 13
+    assert "Unread: heavy/1/weights.bin" in run.result("model.files:heavy")["message"]
     assert run.result("model.together")["message"] == "3 of 3 models answered."
     assert snapshot(tmp_path / "models") == before

@@ -114,7 +114,8 @@ def _body(document: Document, kind: type) -> Any:
 
 
 def _upload_parameters(files: Files) -> dict[str, str]:
-    contents = read_all(files)
+    # A whole folder comes under the name ".".
+    contents = {name.removeprefix("./"): content for name, content in read_all(files).items()}
     try:
         config = text_format.Parse(contents.pop("config.pbtxt"), model_config_pb2.ModelConfig())
     except (KeyError, text_format.ParseError):
