@@ -9,6 +9,7 @@ import pytest
 
 from pytest_servecheck.core.compare import assert_tensors_equal, preview
 from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.observations import observe
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.rule import OIP, Risk
 from pytest_servecheck.core.tensors import Tensors
@@ -96,6 +97,7 @@ def assert_client_error(answer: Reply | Status) -> None:
             evidence=evidence,
             fix="Until the server is mended, do not retry or alert on this status alone.",
         )
+    observe(status.code)
 
 
 def assert_refused_unharmed(answer: Reply | Status, client: Client, model: Model) -> None:

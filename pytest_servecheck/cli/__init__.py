@@ -6,12 +6,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from pytest_servecheck.cli import clean, explain, inspect, rules
+from pytest_servecheck.cli import bisect, clean, compare, explain, inspect, rules
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.text import printable
 
 # Each has `register(commands)`, and imports what is heavy only when it runs.
-_COMMANDS = (inspect, explain, rules, clean)
+_COMMANDS = (inspect, explain, compare, bisect, rules, clean)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -46,3 +46,7 @@ class Unsupported(Exception):
 
 class NotRun(Exception):
     """Something was missing. The message says what, and how to get it."""
+
+
+class Waived(NotRun):
+    """The user's settings excuse the check, and the message gives their reason."""

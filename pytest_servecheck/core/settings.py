@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.model_settings import ModelRepository, ModelSettings
 from pytest_servecheck.core.table import (
     LocalPath,
@@ -129,6 +130,11 @@ class Settings(TargetSettings):
     report: LocalPath | None = None
     gpu: GpuMode = "auto"
     strict: bool = False
+    # A gate. `baseline` is a target or a stored report; which one, the plan decides.
+    baseline: str = ""
+    baseline_models: ModelRepository | None = None
+    accept: tuple[Acceptance, ...] = ()
+    max_ratio: MaxRatio = MaxRatio()
 
     @model_validator(mode="before")
     @classmethod

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, cast
 
@@ -28,6 +29,8 @@ class Target:
     settings: TargetSettings = field(default_factory=TargetSettings, compare=False, repr=False)
     # The folder that a relative path in `what` starts from.
     origin: Path = field(default=Path(), compare=False, repr=False)
+    # Set for a gate's live baseline: its spec, made unlike that of every candidate.
+    baseline_as: str | None = None
 
     @property
     def runs(self) -> str:
@@ -36,8 +39,17 @@ class Target:
 
     @property
     def spec(self) -> str:
-        """What to pass to `--servecheck-target` for this target."""
-        return self.name or self.runs
+        """What results call this target. But for a baseline, `--servecheck-target` takes it."""
+        return self.baseline_as or self.name or self.runs
+
+    @property
+    def as_typed(self) -> str:
+        """A path in the settings starts at their file, and one on the command line does not."""
+        return self.name or replace(self, what=str(self.binary or self.what)).runs
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.baseline_as is not None
 
     @property
     def in_container(self) -> bool:
@@ -49,6 +61,10 @@ class Target:
         if self.how != "local" or "/" not in self.what:
             return None
         return self.origin / Path(self.what).expanduser()
+
+
+def baseline_name(spec: str, candidates: Container[str]) -> str:
+    return f"{spec} (baseline)" if spec in candidates else spec
 
 
 def parse_target(spec: str) -> Target:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 import struct
 from collections.abc import Mapping, Sequence
@@ -91,6 +92,25 @@ def from_raw(raw: bytes, datatype: str, shape: Sequence[int]) -> Array:
     """The inverse of `to_raw`. Raises ValueError unless `raw` fills the shape exactly."""
     flat = _split(raw) if datatype == "BYTES" else np.frombuffer(raw, DTYPES[datatype]).copy()
     return with_shape(flat, shape)
+
+
+def tensors_to_json(tensors: Tensors) -> dict[str, Any]:
+    """Exact to the bit."""
+    return {
+        name: {
+            "datatype": datatype_of(array),
+            "shape": array.shape,
+            "base64": base64.b64encode(to_raw(array)).decode(),
+        }
+        for name, array in tensors.items()
+    }
+
+
+def tensors_from_json(entries: Mapping[str, Any]) -> Tensors:
+    return {
+        name: from_raw(base64.b64decode(entry["base64"]), entry["datatype"], entry["shape"])
+        for name, entry in entries.items()
+    }
 
 
 def with_shape(flat: Array, shape: Sequence[int]) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import traceback
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import ServecheckError
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported
+from pytest_servecheck.core.observations import take_observations
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported, Waived
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines, printable, redact
@@ -18,6 +19,7 @@ from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.messages import Refused
 from pytest_servecheck.report.failure import FailureText
+from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.records import Result
 from pytest_servecheck.servers.base import server_kind
 
@@ -38,6 +40,7 @@ class Check:
     # What a pass has to say: what was measured or left out, and what the user should look at.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    recording: Recording | None = None
 
     @property
     def selector(self) -> str:
@@ -73,6 +76,7 @@ class Judge:
             result = self._broke(error)
         result.model = self._check.model or self._model()
         result.warnings = [printable(text) for text in self._check.warnings]
+        result.waived, result.recording = isinstance(error, Waived), self._check.recording
         result.hosted = self._is_hosted()
         result.message = printable(redact(result.message, self._plan.secrets()))
         return result
@@ -105,7 +109,7 @@ class Judge:
     def _passed(self) -> Result:
         result = self._check.result(Outcome.PASSED, "\n".join(self._check.notes))
         server = self._server
-        result.exercised = server is not None
+        result.exercised, result.seen = server is not None, take_observations()
         for defect in self._defects():
             assert server
             result.defect = defect.summary
@@ -170,14 +174,9 @@ class Judge:
         self, verdict: str, observed: str, cause: str = "", evidence: str = "", fix: str = ""
     ) -> str:
         check = self._check
-        repeat = [
-            *("pytest", "--servecheck", f"--servecheck-target={_as_typed(check.target)}"),
-            *(
-                f"--servecheck-rule={check.selector}",
-                *self._plan.repeat_options,
-                *check.repeat_options,
-            ),
-        ]
+        rule = f"--servecheck-rule={check.selector}"
+        command = self._plan.command(check.target)
+        repeat = [*command[:3], rule, *command[3:], *check.repeat_options]
         heading = f"{verdict} {check.selector}: {check.rule.statement}"
         where, log = self._describe_server(), self._log_excerpt()
         return str(
@@ -202,13 +201,6 @@ class Judge:
         noise = server_kind(server.target.server).log_noise
         written = last_lines(noise.sub("", log) if noise else log, 6)
         return f"{written}\n(all of it: {server.launcher.workspace.log_file})" if written else ""
-
-
-def _as_typed(target: Target) -> str:
-    """A path in the settings starts at their file, and one on the command line does not."""
-    if target.binary and not target.name:
-        return replace(target, what=str(target.binary)).spec
-    return target.spec
 
 
 def _is_as_measured(server: Server) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +16,14 @@ from pytest_servecheck.core.settings import (
     find_settings,
     validate_settings,
 )
-from pytest_servecheck.core.target import Target, parse_target
+from pytest_servecheck.core.target import Target, baseline_name, parse_target
 from pytest_servecheck.launchers.url import url_endpoints
+from pytest_servecheck.report.reading import split_reference
 from pytest_servecheck.servers.base import server_kind
 
 DEFAULT_TARGET = "triton+local:2.51"
+# Two letters at least, so that a Windows drive is a path.
+_SPEC_START = re.compile(r"[\w-]{2,}(\+[^:/]*)?:")
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,30 @@ class Plan:
     settings: Settings
     settings_file: Path | None
     # The options that a command needs, beside target and rule, to repeat a check.
-    repeat_options: tuple[str, ...]
+    repeat_options: Mapping[str, str]
+    # A gate's stored report, and the target chosen of it. A live baseline is the first target.
+    stored_baseline: tuple[Path, str] | None = None
+
+    @property
+    def is_gate(self) -> bool:
+        return bool(self.stored_baseline) or self.targets[0].is_baseline
+
+    def command(self, target: Target) -> list[str]:
+        """What checks this target again. A baseline is then checked alone, with its own models."""
+        options = dict(self.repeat_options)
+        if target.is_baseline:
+            options = {key: text for key, text in options.items() if "baseline" not in key}
+            if self.settings.baseline_models or "model_repository" in options:
+                models = target.settings.model_repository
+                options["model_repository"] = f"--servecheck-models={models}"
+            if self.settings_file:
+                options["baseline"] = "--servecheck-baseline="
+        return [
+            "pytest",
+            "--servecheck",
+            f"--servecheck-target={target.as_typed}",
+            *options.values(),
+        ]
 
     def secrets(self) -> set[str]:
         return {secret for target in self.targets for secret in target.settings.secrets()}
@@ -45,7 +73,8 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
         if area not in AREAS:
             raise BadInput(f"{area!r} is not an area.", suggest(area, AREAS))
     home = file.parent if file else folder
-    specs = settings.target or tuple(settings.targets) or (DEFAULT_TARGET,)
+    named = tuple(name for name in settings.targets if name != settings.baseline)
+    specs = settings.target or named or (DEFAULT_TARGET,)
     targets = [
         target
         for spec in specs
@@ -53,11 +82,40 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
     ]
     if typed.model_repository:
         # The command line wins over a named target's own models too.
-        chosen = {"model_repository": typed.model_repository}
-        targets = [
-            replace(each, settings=each.settings.model_copy(update=chosen)) for each in targets
-        ]
-    return Plan(tuple(dict.fromkeys(targets)), settings, file, _repeat_options(typed))
+        targets = [_with_models(each, typed.model_repository) for each in targets]
+    plan = Plan(tuple(dict.fromkeys(targets)), settings, file, _repeat_options(typed))
+    if settings.baseline:
+        return _with_baseline(plan, typed, home, folder if typed.baseline else home)
+    if typed.baseline_models:
+        raise BadInput("The baseline's models need a baseline.", "Add --servecheck-baseline=SPEC.")
+    return plan
+
+
+def _with_baseline(plan: Plan, typed: Settings, home: Path, origin: Path) -> Plan:
+    settings, text = plan.settings, plan.settings.baseline
+    path, chosen = split_reference(text, origin)
+    if text not in settings.targets and (os.path.lexists(path) or not _SPEC_START.match(text)):
+        if typed.baseline_models:
+            cause = "A stored baseline has run already, and takes no models."
+            raise BadInput(cause, "Leave --servecheck-baseline-models out.")
+        options = dict(plan.repeat_options)
+        if typed.baseline:
+            options["baseline"] = f"--servecheck-baseline={path}{'#' * bool(chosen)}{chosen}"
+        return replace(plan, stored_baseline=(path, chosen), repeat_options=options)
+    baseline, *others = _resolve(text, settings, home, origin)
+    if others:
+        raise BadInput(f"The baseline {text} is a range.", "Name one release.")
+    # Unlike a candidate, a named baseline keeps its own models: both sides may need their own.
+    has_own = text in settings.targets and settings.targets[text].model_repository
+    if models := settings.baseline_models or (None if has_own else typed.model_repository):
+        baseline = _with_models(baseline, models)
+    name = baseline_name(baseline.spec, [target.spec for target in plan.targets])
+    return replace(plan, targets=(replace(baseline, baseline_as=name), *plan.targets))
+
+
+def _with_models(target: Target, repository: Path | str) -> Target:
+    chosen = {"model_repository": repository}
+    return replace(target, settings=target.settings.model_copy(update=chosen))
 
 
 def _resolve(spec: str, settings: Settings, home: Path, origin: Path) -> Sequence[Target]:
@@ -83,11 +141,13 @@ def _resolve(spec: str, settings: Settings, home: Path, origin: Path) -> Sequenc
     return releases
 
 
-def _repeat_options(typed: Settings) -> tuple[str, ...]:
+def _repeat_options(typed: Settings) -> dict[str, str]:
     options = {
+        "baseline": f"--servecheck-baseline={typed.baseline}",
+        "baseline_models": f"--servecheck-baseline-models={typed.baseline_models}",
         "frameworks": f"--servecheck-frameworks={','.join(typed.frameworks)}",
         "gpu": f"--servecheck-gpu={typed.gpu}",
         "model_repository": f"--servecheck-models={typed.model_repository}",
         "strict": "--servecheck-strict",
     }
-    return tuple(text for key, text in options.items() if key in typed.model_fields_set)
+    return {key: text for key, text in options.items() if key in typed.model_fields_set}

@@ -92,6 +92,10 @@ class Launcher(ABC):
     def stop(self) -> None:
         """Leave only the log file. Safe at any stage, and more than once."""
 
+    def memory(self) -> int | None:
+        """The bytes that the server holds now, if that can be known."""
+        return None
+
     def notices(self) -> list[str]:
         """What the user should know about how this server ran."""
         return []

@@ -1,4 +1,4 @@
-"""Find and remove the processes and shared-memory files that carry a server's name."""
+"""Find, measure and remove the processes and shared-memory files that carry a server's name."""
 
 from __future__ import annotations
 
@@ -13,6 +13,23 @@ OWNER_VARIABLE = "SERVECHECK_SERVER"
 
 def shared_memory_files(name: str) -> list[Path]:
     return list(Path("/dev/shm").glob(f"{name}*"))
+
+
+def memory_held(family: list[psutil.Process], name: str) -> int:
+    """Private resident memory, and shared-memory files.
+
+    A limit on address space would not do: each Python model maps far more than it touches, and a
+    load hangs under such a limit.
+    """
+    total = 0
+    for process in family:
+        with suppress(psutil.Error):
+            memory = process.memory_info()
+            total += memory.rss - getattr(memory, "shared", 0)
+    for file in shared_memory_files(name):
+        with suppress(OSError):
+            total += file.stat().st_blocks * 512
+    return total
 
 
 def remove_shared_memory(name: str) -> None:

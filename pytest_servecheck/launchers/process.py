@@ -37,7 +37,7 @@ from pytest_servecheck.launchers.gpus import (
     host_gpus,
     usable_host_gpus,
 )
-from pytest_servecheck.launchers.leftovers import OWNER_VARIABLE, remove_leftovers
+from pytest_servecheck.launchers.leftovers import OWNER_VARIABLE, memory_held, remove_leftovers
 
 
 class ProcessLauncher(Launcher):
@@ -130,6 +130,13 @@ class ProcessLauncher(Launcher):
 
     def stack(self) -> Mapping[str, str]:
         return describe_gpu(host_gpus(), self._gpu) if self._gpu else {}
+
+    def memory(self) -> int | None:
+        assert self._watchdog
+        with suppress(psutil.Error):
+            family = psutil.Process(self._watchdog.pid).children(recursive=True)
+            return memory_held(family, self.workspace.name)
+        return None
 
     def stop(self) -> None:
         if self._ending is None and self._watchdog:

@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-from pytest_servecheck.launchers.leftovers import kill, remove_shared_memory, shared_memory_files
+from pytest_servecheck.launchers.leftovers import kill, memory_held, remove_shared_memory
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -82,29 +82,12 @@ def _supervise(server: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str
             return {}
         if tick % _TICKS_PER_CENSUS == 0:
             family = psutil.Process().children(recursive=True)
-        if _memory_held(family, job["name"]) > job["memory"]:
+        if memory_held(family, job["name"]) > job["memory"]:
             return {"out_of_memory": True}
         if os.fstat(sys.stderr.fileno()).st_size > job["log_bytes"]:
             return {"flooded": True}
         tick += 1
     return {"code": server.returncode}
-
-
-def _memory_held(family: list[psutil.Process], name: str) -> int:
-    """Private resident memory, and shared-memory files.
-
-    A limit on address space would not do: each Python model maps far more than it touches, and a
-    load hangs under such a limit.
-    """
-    total = 0
-    for process in family:
-        with suppress(psutil.Error):
-            memory = process.memory_info()
-            total += memory.rss - getattr(memory, "shared", 0)
-    for file in shared_memory_files(name):
-        with suppress(OSError):
-            total += file.stat().st_blocks * 512
-    return total
 
 
 def _prctl(option: int, value: int) -> None:

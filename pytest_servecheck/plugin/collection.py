@@ -14,7 +14,7 @@ from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.suite import check_modules, rule_of
 from pytest_servecheck.plugin import suite_fixtures
 from pytest_servecheck.plugin.imports import plain_imports
-from pytest_servecheck.plugin.manifest import write_manifest
+from pytest_servecheck.plugin.manifest import write_deselected, write_manifest
 from pytest_servecheck.plugin.selection import Selection
 from pytest_servecheck.plugin.state import CHECK, Run, target_of
 from pytest_servecheck.servers.base import server_kind
@@ -103,6 +103,8 @@ class Collection:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._selection = Selection(run.plan.settings.only, run.plan.settings.rule)
+        # The checks that were there before pytest's own options chose among them.
+        self._offered: set[str] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -115,7 +117,7 @@ class Collection:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if "servecheck_target" in metafunc.fixturenames:
-            targets = self._run.plan.targets
+            targets = [target for target in self._run.plan.targets if not target.is_baseline]
             ids = [target.spec for target in targets]
             metafunc.parametrize(
                 "servecheck_target", targets, ids=ids, indirect=True, scope="session"
@@ -123,6 +125,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        self._offered = {item.stash[CHECK].selector for item in items if CHECK in item.stash}
         if complaint := self._selection.complaint():
             raise pytest.UsageError(f"servecheck: {complaint}")
         if self._run.replay is not None and not any(map(_draws_inputs, items)):
@@ -137,6 +140,9 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        checks = (item.stash[CHECK] for item in session.items if CHECK in item.stash)
+        kept = {check.selector for check in checks if not check.target.is_baseline}
+        write_deselected(self._offered - kept, self._run.folder)
         write_manifest(session.items, self._run.folder)
 
     def _modules(self, session: pytest.Session) -> Iterator[SuiteModule]:

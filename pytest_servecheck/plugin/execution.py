@@ -8,6 +8,7 @@ import pytest
 
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.model import Model
+from pytest_servecheck.core.observations import take_observations
 from pytest_servecheck.core.outcome import NotRun, Outcome, Unsupported
 from pytest_servecheck.core.text import labelled, redact
 from pytest_servecheck.harness.judge import Check, Judge
@@ -25,6 +26,7 @@ class Execution:
     # Registered after pytest's own runner, so it is called before any fixture is set up.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._failure = None
+        take_observations()
         check = item.stash.get(CHECK, None)
         if check is None:
             return

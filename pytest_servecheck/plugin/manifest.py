@@ -13,6 +13,7 @@ from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.plugin.state import CHECK, target_of
 
 _FILE = "collected.json"
+_DESELECTED = "deselected.json"
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,12 @@ def read_manifest(run: RunFolder) -> dict[str, Entry]:
     file = run.path / _FILE
     entries = json.loads(file.read_bytes()) if file.exists() else {}
     return {nodeid: Entry(*fields) for nodeid, fields in entries.items()}
+
+
+def write_deselected(selectors: Iterable[str], run: RunFolder) -> None:
+    write_atomically(run.path / _DESELECTED, json.dumps(sorted(selectors)))
+
+
+def read_deselected(run: RunFolder) -> set[str]:
+    file = run.path / _DESELECTED
+    return set(json.loads(file.read_bytes())) if file.exists() else set()

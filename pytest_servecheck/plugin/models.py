@@ -14,7 +14,7 @@ import pytest
 from pytest_servecheck.core.errors import BadInput, ServecheckError
 from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.launch import StartOptions
-from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Waived
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines
@@ -99,7 +99,7 @@ class Models:
         model: UserModel | None = _parameters(item).get("model")
         self._bench.begin_check(model)
         if model and (reason := model.settings.waiver(check.rule.id)):
-            raise NotRun(f"Waived for {model.name}: {reason}")
+            raise Waived(f"Waived for {model.name}: {reason}")
 
     # Outside the wrapper that finds a dead server, so that it sees that failure too.
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -31,6 +31,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME,...",
         "help": "What a local server gets for the zoo: onnx (default), torch, tensorflow, paddle.",
     },
+    "baseline": {
+        "metavar": "SPEC_OR_FILE",
+        "help": "Gate the targets against this one, or against a stored report. Empty: no gate.",
+    },
+    "baseline-models": {
+        "metavar": "DIR",
+        "help": "A live baseline's models, where they differ. They are paired by name.",
+    },
     "report": {"metavar": "DIR", "help": "Write report.json and the servers' logs there."},
     "gpu": {
         "choices": ("auto", "require", "off"),

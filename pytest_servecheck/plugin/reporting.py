@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -11,11 +12,13 @@ import pytest
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.diagnosis.subject import listed
-from pytest_servecheck.plugin.manifest import Entry, read_manifest
+from pytest_servecheck.plugin.gating import Gating
+from pytest_servecheck.plugin.manifest import Entry, read_deselected, read_manifest
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
-from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
+from pytest_servecheck.report.records import SCHEMA, Report, Result, Selected, TargetRecord
 from pytest_servecheck.report.terminal import summary_lines
+from pytest_servecheck.report.verdict_text import verdict_lines
 from pytest_servecheck.servers.base import server_kind
 
 _LISTING_OPTIONS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
@@ -35,9 +38,16 @@ class Reporting:
         # Target and name of each of the user's models that answered a request.
         self._answered: set[tuple[str, str]] = set()
         self._targets = {
-            target.spec: TargetRecord(spec=target.spec, runs=target.runs)
+            target.spec: TargetRecord(
+                spec=target.spec,
+                runs=target.runs,
+                server=target.server,
+                is_baseline=target.is_baseline,
+                command=run.plan.command(target),
+            )
             for target in run.plan.targets
         }
+        self._gating = Gating(run) if run.plan.is_gate else None
         self._failed_own_tests: set[str] = set()
         self._report: Report | None = None
         self._written: list[str] = []
@@ -48,15 +58,26 @@ class Reporting:
         plan = self._run.plan
         origin = f"settings from {plan.settings_file}" if plan.settings_file else "default settings"
         last = f"servecheck: gpu {plan.settings.gpu}, {origin}"
-        return [printable(line) for line in (*self._header, last)]
+        baseline = [f"servecheck: the baseline is {plan.settings.baseline}"] * plan.is_gate
+        return [printable(line) for line in (*self._header, *baseline, last)]
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    # Before all others, since a gate changes what they are to count and show.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
+        self._take(report)
+        if self._gating and "result" in getattr(report, "servecheck", {}):
+            result = self._results[report.nodeid]
+            self._gating.show(result, report, self._targets, self._results.values())
+        yield
+
+    def _take(self, report: pytest.TestReport) -> None:
         entry = self._collected().get(report.nodeid)
         if entry is None:
             return
         notes = getattr(report, "servecheck", {})
         if "target" in notes:
-            self._targets[entry.target] = TargetRecord.model_validate(notes["target"])
+            known = self._targets[entry.target].model_dump(exclude_defaults=True)
+            self._targets[entry.target] = TargetRecord.model_validate(notes["target"] | known)
         if notes.get("exercised"):
             self._exercised.add(entry.target)
         self._answered |= {(entry.target, name) for name in notes.get("answered", ())}
@@ -73,10 +94,12 @@ class Reporting:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._only_lists or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
-        self._report = report = self._reconcile()
+        report = self._reconcile()
+        self._report = report = self._gating.conclude(report) if self._gating else report
         if folder := self._run.plan.settings.report:
             try:
-                self._written.append(f"Report: {write_report(report, folder)}")
+                file = write_report(report, folder, [self._run.recorder.folder])
+                self._written.append(f"Report: {file}")
                 copy_logs(self._logs.iterdir(), folder, self._run.plan.secrets())
             except OSError as error:
                 report.problems.append(f"Writing to {folder} failed: {error.strerror}.")
@@ -90,6 +113,14 @@ class Reporting:
         terminalreporter.section("servecheck")
         for line in [*summary_lines(self._report), f"Server logs: {self._logs}", *self._written]:
             terminalreporter.write_line(line)
+        for verdict in self._report.verdicts:
+            headline, *lines = verdict_lines(verdict)
+            terminalreporter.section("servecheck gate")
+            terminalreporter.write_line(
+                headline, green=verdict.safe, red=not verdict.safe, bold=True
+            )
+            for line in lines:
+                terminalreporter.write_line(line)
         for problem in self._report.problems:
             terminalreporter.write_line(f"FAILED: {printable(problem)}", red=True, bold=True)
 
@@ -115,7 +146,8 @@ class Reporting:
             if spec not in self._exercised
         ]
         awaited = [(entry.target, entry.model) for entry in checks.values() if entry.must_answer]
-        for spec in self._targets:
+        # A model that is silent on the baseline is the gate's to judge.
+        for spec in (spec for spec, target in self._targets.items() if not target.is_baseline):
             silent = {name for on, name in set(awaited) - self._answered if on == spec}
             if silent:
                 problems.append(
@@ -134,6 +166,12 @@ class Reporting:
             problems=problems,
             targets=list(self._targets.values()),
             results=results,
+            finished=not missing,
+            selected=Selected(
+                only=list(self._run.plan.settings.only),
+                rules=list(self._run.plan.settings.rule),
+                deselected=read_deselected(self._run.folder),
+            ),
         )
 
 

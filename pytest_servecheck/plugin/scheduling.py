@@ -59,6 +59,9 @@ class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
 
     @cached_property
     def _groups(self) -> dict[str, str]:
+        if self._run.plan.targets[0].is_baseline:
+            # The sides run one after the other: the candidates get the baseline's inputs and GPU.
+            return dict.fromkeys(read_manifest(self._run.folder), "servecheck gate")
         whole = {target.spec for target in self._run.plan.targets if target.how == "url"}
         return group_tests(read_manifest(self._run.folder), self.numnodes, whole)
 

@@ -11,7 +11,9 @@ from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.launchers.run_folder import RunFolder
+from pytest_servecheck.report.reading import RECORDINGS
 from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.recorder import Recorder
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Run:
     plan: Plan
     folder: RunFolder
     replay: Tensors | None
+
+    @property
+    def recorder(self) -> Recorder:
+        return Recorder(self.folder.path / "scratch" / RECORDINGS)
 
 
 RUN = pytest.StashKey[Run]()

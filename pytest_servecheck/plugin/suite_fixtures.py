@@ -14,8 +14,9 @@ from pytest_servecheck.plugin.fixtures import POOL
 from pytest_servecheck.plugin.state import BENCH, CHECK, RUN
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.recorder import Recorder
 
-__all__ = ["bench", "check", "client", "own_server", "search", "server", "start_server"]
+__all__ = ["bench", "check", "client", "own_server", "recorder", "search", "server", "start_server"]
 
 
 @pytest.fixture
@@ -62,6 +63,11 @@ def check(request: pytest.FixtureRequest) -> Check:
 @pytest.fixture
 def bench(request: pytest.FixtureRequest) -> Bench:
     return request.config.stash[BENCH]
+
+
+@pytest.fixture
+def recorder(request: pytest.FixtureRequest) -> Recorder:
+    return request.config.stash[RUN].recorder
 
 
 @pytest.fixture

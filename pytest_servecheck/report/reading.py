@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,15 @@ class StoredReport:
     @property
     def recordings(self) -> Path:
         return self.file.parent / RECORDINGS
+
+
+def split_reference(text: str, origin: Path) -> tuple[Path, str]:
+    """`PATH` or `PATH#TARGET`: the report, and the target chosen of it."""
+    whole = origin / Path(text).expanduser()
+    path, has_target, target = text.rpartition("#")
+    if has_target and not os.path.lexists(whole):
+        return origin / Path(path).expanduser(), target
+    return whole, ""
 
 
 def read_report(path: Path) -> StoredReport:

@@ -148,6 +148,10 @@ class ServerKind(ABC):
         make = HttpClient if transport.startswith("http") else GrpcClient
         return make(endpoint, transport, timeout_s)
 
+    def changes_between(self, old_version: str, new_version: str) -> list[str]:
+        """For a gate: the defaults and backends that are known to differ, a sentence each."""
+        return []
+
     def find_models(self, repository: Path) -> Mapping[str, StoredModel] | None:
         """The user's models by name. None where each is a folder of numbered versions."""
         return None

@@ -29,7 +29,7 @@ def test_the_command_line_wins_key_by_key(tmp_path):
     plan = plan_of(tmp_path, stored, target=["triton:25.02"], gpu="off")
 
     assert (specs(plan), plan.settings.gpu, plan.settings.strict) == (["triton:25.02"], "off", True)
-    assert plan.repeat_options == ("--servecheck-gpu=off",)
+    assert plan.command(plan.targets[0])[3:] == ["--servecheck-gpu=off"]
 
 
 def test_a_typed_selection_replaces_the_stored_one_whole(tmp_path):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from docker.errors import APIError, NotFound
+from docker.errors import APIError, DockerException, NotFound
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files
@@ -116,6 +116,14 @@ class ContainerLauncher(Launcher):
     def stack(self) -> Mapping[str, str]:
         image = {"image": self._image.name, "digest": self._image.digest}
         return {**image, **describe_gpu(self._gpus, self._gpu)}
+
+    def memory(self) -> int | None:
+        with suppress(OSError, DockerException):
+            container = self._daemon.client.client.containers.get(self._name)
+            counts = container.stats(stream=False, one_shot=True)["memory_stats"].get("stats", {})
+            # Less the page cache, under the names of cgroups 1 and 2.
+            return sum(counts.get(kind, 0) for kind in ("rss", "anon", "shmem")) or None
+        return None
 
     def notices(self) -> list[str]:
         notices = []

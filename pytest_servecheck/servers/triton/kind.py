@@ -9,7 +9,7 @@ from types import MappingProxyType
 from pytest_servecheck.core.defect import Defect, read_defects
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.servers.base import Control, Premises, ServerKind
-from pytest_servecheck.servers.triton import command, layout, runtimes, survey, targets
+from pytest_servecheck.servers.triton import changes, command, layout, runtimes, survey, targets
 from pytest_servecheck.servers.triton.control import TritonControl
 
 
@@ -22,6 +22,7 @@ class Triton(ServerKind):
     name = "triton"
     ports = MappingProxyType({"http": 8000, "grpc": 8001})
 
+    changes_between = staticmethod(changes.changes_between)
     expand = staticmethod(targets.expand)
     describe = staticmethod(targets.describe)
     image = staticmethod(targets.image_name)

@@ -17,6 +17,11 @@ def backend_span(backend: str) -> tuple[str, str | None] | None:
     return (span["first"], span.get("last")) if span else None
 
 
+def backends_of(release: Release) -> set[str]:
+    spans = _file("images")["backends"].items()
+    return {name for name, at in spans if at["first"] <= release.tag <= at.get("last", release.tag)}
+
+
 def other_image(backend: str) -> str | None:
     images: Mapping[str, str] = _file("images")["other-images"]
     return images.get(backend)

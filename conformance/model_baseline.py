@@ -1,0 +1,26 @@
+"""The user's model answers the inputs that both sides of a gate get."""
+
+from __future__ import annotations
+
+from pytest_servecheck.conformance.support import rule
+from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.user_models.bench import Bench
+from pytest_servecheck.user_models.catalog import UserModel
+from pytest_servecheck.user_models.recorder import OUTPUTS, Recorder
+
+
+@rule(OUTPUTS, source="https://github.com/triton-inference-server/server/issues/5278", risk="none")
+def test_model_answers_the_saved_inputs(
+    bench: Bench, model: UserModel, version: str, check: Check, recorder: Recorder
+) -> None:
+    """The model answers the saved requests, time after time; in a gate, as the baseline did.
+
+    The gate itself compares, once it has both sides' recordings.
+    """
+    trial = bench.trial(model, version)
+    # First, so that a gate can name a changed signature where the requests are refused.
+    check.recording = recorder.describe(trial)
+
+    count = recorder.record(trial, check.recording)
+
+    check.notes.append(f"Recorded {count} of its requests, with the answers, for a gate.")

@@ -1,0 +1,63 @@
+"""How one check changed between the sides."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.text import shorten
+from pytest_servecheck.report.gate_records import Change
+from pytest_servecheck.report.records import Result
+
+_FAILING = (Outcome.FAILED, Outcome.KNOWN)
+_RAN = (Outcome.PASSED, *_FAILING)
+_FIELD = re.compile(r"^(Cause|Observed) +(.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    change: Change
+    blocks: bool
+    text: str
+
+
+def has_run(result: Result | None) -> bool:
+    return result is not None and result.outcome in _RAN
+
+
+def is_broken(result: Result) -> bool:
+    """It failed with no symptom: its set-up broke, which says nothing about the server."""
+    return result.outcome is Outcome.FAILED and not result.symptom
+
+
+def compare_check(old: Result | None, new: Result, *, strict: bool) -> Finding:
+    fails = new.outcome is Outcome.FAILED or (strict and new.outcome is Outcome.KNOWN)
+    if old is None or not has_run(old):
+        change: Change = "new" if old is None or has_run(new) else "same"
+        return Finding(change, fails, f"It is new, and {state_of(new)}{why(new)}")
+    went = f"It {state_of(old)} before, and now {state_of(new)}"
+    if not has_run(new):
+        return Finding("regressed", True, f"It ran before, and now {state_of(new)}{why(new)}")
+    if new.outcome is Outcome.PASSED:
+        change = "same" if old.outcome is Outcome.PASSED else "fixed"
+        return Finding(change, False, f"{went}{why(old)}")
+    if old.outcome is Outcome.PASSED or old.symptom != new.symptom or is_broken(new):
+        return Finding("regressed", True, f"{went}{why(new)}")
+    return Finding("same", fails and strict, f"It fails on both sides with {new.symptom}{why(new)}")
+
+
+def state_of(result: Result) -> str:
+    if result.outcome is Outcome.PASSED:
+        return f"passed with {result.seen}" if result.seen else "passed"
+    if result.outcome in _FAILING:
+        return f"failed with {result.symptom}" if result.symptom else "broke"
+    return "is unsupported" if result.outcome is Outcome.UNSUPPORTED else "did not run"
+
+
+def why(result: Result) -> str:
+    """The end of a sentence: the known defect, the cause, or what was observed."""
+    fields = dict(_FIELD.findall(result.message))
+    cause = fields.get("Cause", "").replace("Unknown.", "")
+    reason = result.defect or cause or fields.get("Observed") or result.message.partition("\n")[0]
+    return f": {shorten(reason, 300).rstrip('.')}." if reason else "."

@@ -1,0 +1,55 @@
+"""Gate one stored report against another."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from pytest_servecheck.core.settings import Settings
+from pytest_servecheck.core.target import baseline_name
+from pytest_servecheck.gate.sides import Side, baseline_for, sides_of
+from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.report.reading import StoredReport
+from pytest_servecheck.report.records import Report
+
+
+def stored_baselines(stored: StoredReport, chosen: str, specs: Collection[str]) -> dict[str, Side]:
+    """The baseline of each candidate in `specs`."""
+    sides = sides_of(stored)
+    found = {spec: baseline_for(spec, sides, chosen, stored.file) for spec in specs}
+    return {spec: s.renamed(baseline_name(s.target.spec, specs)) for spec, s in found.items()}
+
+
+def gated(report: Report, gates: Iterable[tuple[Gate, Side]]) -> Report:
+    """`report` with each candidate's verdict, and with the baselines before the candidates."""
+    gates = list(gates)
+    conclusions = [gate.conclude(side) for gate, side in gates]
+    verdicts = [verdict for verdict, _ in conclusions]
+    baselines = {gate.baseline.target.spec: gate.baseline for gate, _ in gates}.values()
+    results = [r for side in baselines for r in side.results.values() if report.selected.keeps(r)]
+    changes = {
+        "targets": [side.target for side in (*baselines, *(side for _, side in gates))],
+        "results": results + [result for _, judged in conclusions for result in judged],
+        "verdicts": verdicts,
+        "passed": not report.problems and all(verdict.safe for verdict in verdicts),
+    }
+    return report.model_copy(update=changes)
+
+
+def compare_reports(
+    old: tuple[StoredReport, str], new: tuple[StoredReport, str], settings: Settings
+) -> Report:
+    """Each report comes with the target that the user chose of it, or with ""."""
+    stored, chosen = new
+    candidates = sides_of(stored)
+    if chosen or not candidates:
+        candidates = {chosen: baseline_for(chosen, candidates, chosen, stored.file)}
+    baselines = stored_baselines(*old, candidates)
+    reference = f"--servecheck-baseline={old[0].file}{'#' * bool(old[1])}{old[1]}"
+    for side in candidates.values():
+        kept = [word for word in side.target.command if "--servecheck-baseline" not in word]
+        side.target.command = [*kept, reference] if kept else []
+    gates = [
+        (Gate(baselines[spec], spec, side.recordings, settings), side)
+        for spec, side in candidates.items()
+    ]
+    return gated(stored.report, gates)

@@ -1,0 +1,44 @@
+"""A model's load time, latency and memory on the two sides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pytest_servecheck.core.gate_settings import MaxRatio
+from pytest_servecheck.report.gate_records import Recording
+
+# With no limit set, a figure is pointed out from this ratio on.
+_LARGE_RATIO = 2.0
+# Two runs of one model differ by this much on a busy machine.
+_LOAD_NOISE_S, _LATENCY_NOISE_S, _MEMORY_NOISE_BYTES = 1.0, 0.002, 32 * 2**20
+_SPREADS = 3
+
+
+@dataclass(frozen=True)
+class Cost:
+    rule: str
+    text: str
+    blocks: bool
+
+
+def compare_costs(old: Recording, new: Recording, limits: MaxRatio) -> Iterator[Cost]:
+    # The candidate's own spread is left out: a slower candidate would excuse itself with it.
+    jitter = max(_LATENCY_NOISE_S, _SPREADS * old.latency_spread)
+    figures = (
+        ("load", "load time", old.load_seconds, new.load_seconds, _LOAD_NOISE_S, "s", 1),
+        ("latency", "latency", old.latency_seconds, new.latency_seconds, jitter, "ms", 1e3),
+        ("memory", "memory", old.memory_bytes, new.memory_bytes, _MEMORY_NOISE_BYTES, "MB", 1e-6),
+    )
+    for key, name, before, after, noise, unit, scale in figures:
+        limit = getattr(limits, key)
+        if not before or after is None:
+            if limit:
+                text = f"Its {name} has a limit, and was not measured on both sides."
+                yield Cost(f"gate.{key}", text, blocks=True)
+        elif after - before > noise and after / before > min(limit or _LARGE_RATIO, _LARGE_RATIO):
+            blocks = bool(limit and after / before > limit)
+            went = f"from {before * scale:.4g} to {after * scale:.4g} {unit}"
+            past = f", past the limit of {limit:g}" if blocks else ""
+            text = f"Its {name} went {went}, {after / before:.1f} times as much{past}."
+            yield Cost(f"gate.{key}", text, blocks)

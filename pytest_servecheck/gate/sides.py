@@ -1,0 +1,74 @@
+"""One target's share of a report, as one side of a gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.report.reading import StoredReport
+from pytest_servecheck.report.records import Result, Selected, TargetRecord
+
+
+@dataclass(frozen=True)
+class Side:
+    target: TargetRecord
+    # By selector.
+    results: Mapping[str, Result]
+    recordings: Path
+    selected: Selected = field(default_factory=Selected)
+    finished: bool = True
+
+    @property
+    def has_started(self) -> bool:
+        return self.target.version is not None
+
+    def renamed(self, spec: str) -> Side:
+        """As the baseline of a report, in which its name must be no other target's."""
+        target = self.target.model_copy(update={"spec": spec, "is_baseline": True})
+        results = {key: r.model_copy(update={"target": spec}) for key, r in self.results.items()}
+        return Side(target, results, self.recordings, self.selected, self.finished)
+
+
+def by_selector(results: Iterable[Result], spec: str) -> dict[str, Result]:
+    return {result.selector: result for result in results if result.target == spec}
+
+
+def sides_of(stored: StoredReport) -> dict[str, Side]:
+    """By spec. Of a gate's own report the candidates count, as they were before that gate."""
+    report = stored.report
+    results = list(map(_ungated, report.results))
+    return {
+        target.spec: Side(
+            target,
+            by_selector(results, target.spec),
+            stored.recordings,
+            report.selected,
+            report.finished,
+        )
+        for target in report.targets
+        if not target.is_baseline
+    }
+
+
+def baseline_for(candidate: str, sides: Mapping[str, Side], chosen: str, file: Path) -> Side:
+    """The target that the user chose, or the only one, or the one that has the candidate's name."""
+    if chosen:
+        if chosen not in sides:
+            raise BadInput(f"{file} has no target {chosen!r}.", suggest(chosen, sides))
+        return sides[chosen]
+    if len(sides) == 1 or candidate in sides:
+        return sides.get(candidate) or next(iter(sides.values()))
+    raise BadInput(
+        f"{file} holds {len(sides)} targets, and none is called {candidate}.",
+        f"Name one after a '#', as in {file}#{next(iter(sides), 'TARGET')}.",
+    )
+
+
+def _ungated(result: Result) -> Result:
+    plain: dict[str, object] = {"change": None, "blocks": False, "drift": []}
+    if result.change and result.recording and result.recording.outputs:
+        plain |= {"outcome": Outcome.PASSED, "symptom": None, "message": ""}
+    return result.model_copy(update=plain)

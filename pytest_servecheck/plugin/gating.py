@@ -1,0 +1,111 @@
+"""Make pytest's own outcomes those of the gate: what blocks fails, and nothing else does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pytest
+
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.text import labelled, printable
+from pytest_servecheck.gate.checks import is_broken
+from pytest_servecheck.gate.comparing import gated, stored_baselines
+from pytest_servecheck.gate.sides import Side, by_selector
+from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.report.folder import refuse_to_overwrite
+from pytest_servecheck.report.reading import read_report
+from pytest_servecheck.report.records import Report, Result, TargetRecord
+from pytest_servecheck.report.tensor_store import copy_files, files_of
+
+
+class Gating:
+    """Lives in the controller, which alone sees the results of both sides."""
+
+    def __init__(self, run: Run) -> None:
+        """Raises BadInput, so that a baseline that cannot be used stops the run at its start."""
+        self._run = run
+        self._gates: dict[str, Gate] = {}
+        self._stored = self._adopt(*run.plan.stored_baseline) if run.plan.stored_baseline else {}
+
+    def show(
+        self,
+        result: Result,
+        report: pytest.TestReport,
+        targets: Mapping[str, TargetRecord],
+        results: Iterable[Result],
+    ) -> None:
+        """Change `report`. `results` are those so far, which hold all of a live baseline's."""
+        target = targets[result.target]
+        if target.is_baseline:
+            if report.failed and not is_broken(result):
+                _expect_failure(report, "fails on the baseline")
+            return
+        gate = self._gate(target.spec, targets, results)
+        if not (gate.baseline.has_started and target.version):
+            return
+        judged, said = gate.judge(result, target)
+        if judged.blocks:
+            own = judged.message if judged.symptom or is_broken(judged) else ""
+            fields = [("Baseline", gate.baseline.target.spec), ("Change", said.text)]
+            if not own:
+                fields += [("Fix", judged.message.partition("\n")[2])]
+                fields += [("Repeat", target.repeat(judged.selector))]
+            heading = printable(f"BLOCKED {judged.selector} on {target.spec}")
+            report.outcome = "failed"
+            report.longrepr = f"{heading}\n{labelled(fields)}\n\n{own}".strip()
+            vars(report).pop("wasxfail", None)
+        elif judged.outcome is Outcome.FAILED or said.reason:
+            reason = f"accepted: {said.reason}" if said.reason else "fails on the baseline too"
+            if not report.skipped:
+                _expect_failure(report, reason)
+        shown = {"outcome": judged.outcome.value, "change": judged.change}
+        vars(report).setdefault("servecheck", {})["gate"] = shown
+
+    def conclude(self, report: Report) -> Report:
+        targets = {target.spec: target for target in report.targets}
+        gates = [
+            (
+                self._gate(spec, targets, report.results),
+                Side(
+                    target,
+                    by_selector(report.results, spec),
+                    self._run.recorder.folder,
+                    report.selected,
+                    report.finished,
+                ),
+            )
+            for spec, target in targets.items()
+            if not target.is_baseline
+        ]
+        return gated(report, gates)
+
+    def _gate(
+        self, spec: str, targets: Mapping[str, TargetRecord], results: Iterable[Result]
+    ) -> Gate:
+        if spec not in self._gates:
+            folder = self._run.recorder.folder
+            if (baseline := self._stored.get(spec)) is None:
+                [live] = (target for target in targets.values() if target.is_baseline)
+                baseline = Side(live, by_selector(results, live.spec), folder)
+            self._gates[spec] = Gate(baseline, spec, folder, self._run.plan.settings)
+        return self._gates[spec]
+
+    def _adopt(self, path: Path, chosen: str) -> dict[str, Side]:
+        """Check the stored files, and hand their inputs on to the candidates."""
+        stored, plan, recorder = read_report(path), self._run.plan, self._run.recorder
+        if plan.settings.report:
+            refuse_to_overwrite([stored.file], plan.settings.report)
+        baselines = stored_baselines(stored, chosen, [target.spec for target in plan.targets])
+        for spec, side in baselines.items():
+            copy_files(files_of(side.results.values()), side.recordings, recorder.folder)
+            for result in side.results.values():
+                if result.recording and result.recording.inputs:
+                    recorder.bequeath(result.case, result.recording.inputs, spec)
+        return baselines
+
+
+def _expect_failure(report: pytest.TestReport, reason: str) -> None:
+    report.outcome, report.wasxfail = "skipped", printable(reason)
+    report.longrepr = report.longrepr or report.wasxfail

@@ -1,0 +1,70 @@
+"""The saved inputs and outputs of a report: gzipped JSON, in files named after their content."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.files import write_atomically
+from pytest_servecheck.core.tensors import Tensors, tensors_from_json, tensors_to_json
+from pytest_servecheck.report.records import Result
+
+# For each request, its inputs, or each of its responses.
+Calls = Sequence[Sequence[Tensors]]
+
+LARGEST_CONTENT = 2**30
+_RESTORE = "Restore it: a baseline is report.json together with the folder 'recordings'."
+
+
+def save_calls(calls: Calls, folder: Path) -> str:
+    """Returns the file's name, which is the same just when the tensors are."""
+    document = {"schema": 1, "calls": [list(map(tensors_to_json, call)) for call in calls]}
+    content = json.dumps(document, sort_keys=True).encode()
+    if len(content) > LARGEST_CONTENT:
+        raise BadInput("A model's tensors take over 1 GiB to save.", "Give it a smaller sample.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / _name_of(content), gzip.compress(content, 6, mtime=0))
+    return _name_of(content)
+
+
+def load_calls(file: Path) -> Calls:
+    content = _verified_content(file)
+    try:
+        return [list(map(tensors_from_json, call)) for call in json.loads(content)["calls"]]
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise BadInput(f"{file} holds no saved tensors.", _RESTORE) from None
+
+
+def files_of(results: Iterable[Result]) -> set[str]:
+    recordings = (result.recording for result in results if result.recording)
+    return {name for each in recordings for name in (each.inputs, each.outputs) if name}
+
+
+def copy_files(names: Iterable[str], source: Path, folder: Path) -> None:
+    """Raises BadInput for a file that is missing or damaged."""
+    for name in names:
+        _verified_content(source / name)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, (source / name).read_bytes())
+
+
+def _verified_content(file: Path) -> bytes:
+    try:
+        with gzip.open(file) as stream:
+            content = stream.read(LARGEST_CONTENT + 1)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise BadInput(f"{file} is cut off, or is a Git LFS pointer.", _RESTORE) from None
+    except OSError as error:
+        raise BadInput(f"{file} cannot be read: {error.strerror}.", _RESTORE) from None
+    if _name_of(content) != file.name:
+        raise BadInput(f"{file} does not hold what was saved under that name.", _RESTORE)
+    return content
+
+
+def _name_of(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:32]}.json.gz"

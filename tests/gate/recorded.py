@@ -1,0 +1,45 @@
+"""Sides of a gate, put together from parts, for what no pair of real servers here can show."""
+
+import numpy as np
+
+from pytest_servecheck.core.settings import Settings
+from pytest_servecheck.gate.sides import Side
+from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.report.gate_records import Recording
+from pytest_servecheck.report.records import Result, Selected, TargetRecord
+from pytest_servecheck.report.tensor_store import save_calls
+
+
+def check(outcome="passed", symptom=None, rule="tensors.a", **fields):
+    ran = outcome in ("passed", "known") or symptom is not None
+    fields = {"target": "", "case": "", "exercised": ran, **fields}
+    return Result(rule=rule, outcome=outcome, symptom=symptom, **fields)
+
+
+def answers(folder, values, **fields):
+    """The result of the model `m`, whose output `y` was `values`."""
+    recording = Recording(
+        inputs=save_calls([[{"x": np.ones(1)}]], folder),
+        outputs=save_calls([[{"y": values}]], folder),
+        **{"device": "cpu", **fields},
+    )
+    return check(rule="model.outputs", case="m", model="m", recording=recording)
+
+
+def side(spec, folder, results, selected=None, finished=True, **facts):
+    facts = {"server": "triton", "version": "2.51.0", "device": "cpu", **facts}
+    by_selector = {each.selector: each for each in [check(rule="protocol.live"), *results]}
+    target = TargetRecord(spec=spec, runs=spec, **facts)
+    return Side(target, by_selector, folder, selected or Selected(), finished)
+
+
+def conclude(old, new, **settings):
+    gate = Gate(old, new.target.spec, new.recordings, Settings.model_validate(settings))
+    verdict, results = gate.conclude(new)
+    return verdict, results[-1]
+
+
+def judge(folder, old, new, **settings):
+    """The verdict, and the last result, where the sides differ in these results or None."""
+    sides = (side(spec, folder, filter(None, [each])) for spec, each in (("a", old), ("b", new)))
+    return conclude(*sides, **settings)
