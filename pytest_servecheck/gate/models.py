@@ -101,7 +101,8 @@ def _pair_outputs(
                 pairs[name] += [Pair(request, *both) for both in zip(was, now, strict=True)]
             elif name not in unsteady or not now or was[0].dtype != now[0].dtype:
                 misshapen.setdefault(name, f"{name} was {_forms(was)}, and is {_forms(now)}.")
-    if misshapen:
+    # A changed declaration has said so already.
+    if misshapen and not found.faults:
         found.faults["changed output"] = list(misshapen.values())
     return {name: each for name, each in pairs.items() if name not in misshapen}
 

@@ -178,7 +178,7 @@ class Gate:
 def _left_out(new: Result, change: Change, text: str) -> Finding:
     waive = f'waive = {{ "{OUTPUTS}" = "REASON" }}'
     new.outcome = Outcome.NOT_RUN
-    new.message = f"{text}\nTo go on without it, give the model's settings {waive}."
+    new.message = f"{text} To go on without it, give the model's settings {waive}."
     return Finding(change, True, text)
 
 

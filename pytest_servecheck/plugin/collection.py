@@ -73,6 +73,11 @@ class SuiteModule(pytest.Module):
         return transport is None or transport in server_kind(self.target.server).transports
 
 
+def _sides_and_selectors(items: Iterable[pytest.Item]) -> set[tuple[bool, str]]:
+    checks = (item.stash[CHECK] for item in items if CHECK in item.stash)
+    return {(check.target.is_baseline, check.selector) for check in checks}
+
+
 def _draws_inputs(item: pytest.Item) -> bool:
     return CHECK in item.stash and "search" in getattr(item, "fixturenames", ())
 
@@ -104,7 +109,7 @@ class Collection:
         self._run = run
         self._selection = Selection(run.plan.settings.only, run.plan.settings.rule)
         # The checks that were there before pytest's own options chose among them.
-        self._offered: set[str] = set()
+        self._offered: set[tuple[bool, str]] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -125,7 +130,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        self._offered = {item.stash[CHECK].selector for item in items if CHECK in item.stash}
+        self._offered = _sides_and_selectors(items)
         if complaint := self._selection.complaint():
             raise pytest.UsageError(f"servecheck: {complaint}")
         if self._run.replay is not None and not any(map(_draws_inputs, items)):
@@ -140,9 +145,10 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        checks = (item.stash[CHECK] for item in session.items if CHECK in item.stash)
-        kept = {check.selector for check in checks if not check.target.is_baseline}
-        write_deselected(self._offered - kept, self._run.folder)
+        kept = _sides_and_selectors(session.items)
+        # What only the baseline was ever offered is not deselected, but gone from the candidate.
+        dropped = {name for _, name in self._offered - kept if (False, name) not in kept}
+        write_deselected(dropped, self._run.folder)
         write_manifest(session.items, self._run.folder)
 
     def _modules(self, session: pytest.Session) -> Iterator[SuiteModule]:

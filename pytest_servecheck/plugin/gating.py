@@ -50,7 +50,7 @@ class Gating:
             own = judged.message if judged.symptom or is_broken(judged) else ""
             fields = [("Baseline", gate.baseline.target.spec), ("Change", said.text)]
             if not own:
-                fields += [("Fix", judged.message.partition("\n")[2])]
+                fields += [("Fix", judged.message.partition(said.text)[2].strip())]
                 fields += [("Repeat", target.repeat(judged.selector))]
             heading = printable(f"BLOCKED {judged.selector} on {target.spec}")
             report.outcome = "failed"
