@@ -16,4 +16,6 @@ def model_folders(path: Path) -> list[Path]:
         return []
     if is_present(path / CODE_FILE) or pickles_in(path):
         return [path]
-    return list(filter(is_folder, deployed(path)))
+    folders = list(filter(is_folder, deployed(path)))
+    # Numbered folders are versions, as other servers have them.
+    return [path] if folders and all(each.name.isdecimal() for each in folders) else folders

@@ -61,7 +61,7 @@ def inspect_model(
     """Check one model. Its parent folder is the repository, where its dependencies are."""
     folder = _absolute(folder)
     if release is None and is_packaged(folder, setup):
-        return inspect_packaged(folder, setup)
+        return inspect_packaged(folder, setup, is_one_model=True)
     parsed = config_of(folder) or empty_config()
     model = Subject(folder, parsed, release, _with_server(setup, release))
     return _ordered(model.guarded(_check_model(model)))

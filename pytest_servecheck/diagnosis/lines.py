@@ -18,6 +18,7 @@ _MODEL = re.compile(
     r"|(?:[Mm]odel instance|[Ss]tub process|request\(s\) for model) '([^'\n]{1,200}?)(?:_\d+){1,2}'"
     r"|(?:[Mm]odel|[Ee]nsemble) '([^'\n]{1,200})'"
     r"|Model with name (\S+) is not ready|specified for model (\S+) \("
+    r"|Failed load model settings at .*?/([^/]+)/(?:\d+/)?model-settings"
     r"|[Ss]ervable (\S+) found"
     r"|(?:[Ii]n|argument:) ensemble ([^\s,]+)(?:,| contains| allows)"
 )

@@ -29,18 +29,19 @@ def is_packaged(path: Path, setup: Setup) -> bool:
     return bool(entries) and not any(is_present(each.folder / CONFIG_FILE) for each in entries)
 
 
-def inspect_packaged(path: Path, setup: Setup) -> list[Finding]:
+def inspect_packaged(path: Path, setup: Setup, *, is_one_model: bool = False) -> list[Finding]:
     whole = Subject(path if is_folder(path) else path.parent, empty_config(), None, setup)
-    findings = whole.guarded(_check(whole, path))
+    findings = whole.guarded(_check(whole, path, is_one_model))
     return sorted(dict.fromkeys(findings), key=lambda each: each.severity)
 
 
-def _check(whole: Subject, path: Path) -> Findings:
+def _check(whole: Subject, path: Path, is_one_model: bool) -> Findings:
     if path != whole.folder and path.name.endswith(SUFFIXES):
         yield from estimators.check_estimator(whole, path)
     elif whole.setup.server != "kserve":
         yield from mlserver.check_repository(whole)
     else:
-        for folder in model_folders(whole.folder) or [whole.folder]:
+        below = [] if is_one_model else model_folders(whole.folder)
+        for folder in below or [whole.folder]:
             model = replace(whole, folder=folder)
             yield from model.guarded(kserve.check_folder(model))

@@ -75,12 +75,14 @@ class Models:
             for number, model in enumerate(catalog.checked)
         }
 
-        def order(item: pytest.Item) -> tuple[int, ...]:
+        def order(item: pytest.Item) -> tuple[int | str, ...]:
             check, version = item.stash[CHECK], _parameters(item).get("version")
             return (
                 self._run.plan.targets.index(check.target),
                 places.get((check.target, check.model), len(places)),
-                -1 if version is None else int(version or 0),
+                # Numbers in their order. A version need not be one.
+                -1 if version is None else len(version),
+                version or "",
                 collected.get(item, 0),
             )
 

@@ -63,7 +63,7 @@ def read_inputs(files: TensorFiles, signature: Signature) -> Tensors:
             raise bad_setting(
                 f"In the sample {where}, {spec.name} has shape {list(tensors[spec.name].shape)}; "
                 f"the model takes {list(signature.full_shape(spec, -1))}.",
-                "Correct the sample, or the dims in config.pbtxt.",
+                "Correct the sample, or the shape that the model declares.",
             )
     return tensors
 

@@ -74,7 +74,7 @@ def test_what_inspect_flags_is_refused_and_explained(request, tmp_path, name, mo
     assert explained.rule == rule
     assert says in explained.cause
     # A cut-off pickle leaves only a bare EOFError.
-    (from_log_alone,) = explain(log)
+    (from_log_alone,) = explain(f"{log}\n{status.message}")
     assert from_log_alone.rule == ("model.unknown-cause" if model == "cut" else rule)
 
 
