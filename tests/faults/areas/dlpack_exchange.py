@@ -1,11 +1,8 @@
 """Faults in what the server exports, and in who owns the memory."""
 
 from tests.faults import Fault, edit_source
+from tests.faults.areas.dlpack import edit_capsules
 from tests.faults.common import change_outputs, pad_with_first_element
-
-
-def edit_capsules(old, new):
-    return edit_source(old, new, "capsules.py")
 
 
 def spoil_content():
