@@ -1,4 +1,7 @@
+import os
+import subprocess
 from contextlib import closing
+from functools import cache
 
 import pytest
 
@@ -6,8 +9,24 @@ from pytest_servecheck.harness.boot import Surroundings
 from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.launchers.run_folder import RunFolder
+from tests.images import IMAGE, RELEASES
 
 pytest.register_assert_rewrite("tests.running", "tests.diagnosis.support")
+
+
+@cache
+def has_test_images():
+    names = [IMAGE.format(release=release) for release in RELEASES]
+    try:
+        return not subprocess.run(["docker", "inspect", *names], capture_output=True).returncode
+    except OSError:
+        return False
+
+
+def pytest_runtest_setup(item):
+    # In CI they fail instead: what did not run is no pass.
+    if item.get_closest_marker("docker") and not os.environ.get("CI") and not has_test_images():
+        pytest.skip("needs Docker and the test images: run `tox -e images`")
 
 
 @pytest.fixture(scope="session")
