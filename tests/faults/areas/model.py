@@ -27,6 +27,12 @@ def drift(call):
     return change_outputs(lambda array: array + np.float32(count / 1000))(call)
 
 
+@on("infer")
+def tire(call):
+    call.memory["count"] = count = call.memory.get("count", 0) + 1
+    return call.refuse(500) if count > 10 else call.forward()
+
+
 def _is_too_long(call):
     return call.protocol == "http" and len(call.body) > _HTTP_LIMIT
 
@@ -62,6 +68,7 @@ FAULTS = [
     Fault("model.no-nan:no-nan", "NaN", change_outputs(lambda array: array * np.float32("nan"))),
     Fault("model.repeatable:repeatable", "wrong values", drift),
     Fault("model.expected:expected", "out of range", change_outputs(lambda array: -array)),
+    Fault("model.outputs:outputs", "HTTP 500", tire),
     Fault("model.batch-axis:batch-axis", "wrong shape", change_outputs(lambda array: array[:2])),
     Fault("model.batch-rows:batch-rows", "wrong values", change_outputs(np.flipud)),
     Fault("model.concurrent:concurrent", "wrong values", swap_callers()),
