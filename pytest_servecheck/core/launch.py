@@ -11,6 +11,9 @@ from pytest_servecheck.core.files import Files
 # Tells the user about a slow step.
 Progress = Callable[[str], None]
 
+# At the start of a path in `StartOptions.preload`, stands for the server's repository.
+IN_REPOSITORY = "{repository}"
+
 
 @dataclass(frozen=True)
 class Site:
@@ -57,6 +60,10 @@ class LaunchSpec:
     build: str | None = None
     # The runtimes that run on a backend of ours, not on the maker's.
     hosted: tuple[str, ...] = ()
+    # The site-packages with the frameworks of those backends.
+    packages: Path | None = None
+    # The model repository as the server sees it, where that is a folder of ours.
+    repository: str = ""
     # The features that the user's arguments turn off.
     turned_off: tuple[str, ...] = ()
     # Folders that the server itself needs in its repository before the start, by name.

@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.launch import IN_REPOSITORY, LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.settings import expand_variables
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.servers.triton.local import installed_program, wheel_program
@@ -18,7 +18,10 @@ from pytest_servecheck.servers.triton.releases import Release
 from pytest_servecheck.servers.triton.targets import release_of
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
-_LAX_READINESS = re.compile(r"--strict-readiness[= ](?i:false|off|0)\b")
+_TURNED_OFF_BY = {
+    "strict-readiness": r"--strict-readiness[= ](?i:false|off|0)\b",
+    "auto-complete": r"--disable-auto-complete-config|--strict-model-config[= ](?i:true|on|1)\b",
+}
 _CLOUD_VARIABLE = re.compile(r"AWS_|AZURE_|GOOGLE_|S3_|TRITON_CLOUD_")
 # The least that those releases accept.
 _SHM_STEP = 4 * 2**20
@@ -42,7 +45,8 @@ def launch_spec(
     flags += [] if target.in_container else _cache_flags(program, asked)
     # The last use of a flag wins, so those that make the server reachable and ours come last.
     command = (*program.command, *asked, *(flag for flag in flags if not _yields_to(flag, asked)))
-    if preload := (*target.settings.preload, *options.preload):
+    own = (path.replace(IN_REPOSITORY, site.repository) for path in options.preload)
+    if preload := (*target.settings.preload, *own):
         # Set for the whole container, it would hit the entrypoint's shell too.
         command = ("env", f"LD_PRELOAD={':'.join(preload)}", *command)
     env = _environment(program, {**expand_variables(target.settings.env, "env"), **options.env})
@@ -51,7 +55,8 @@ def launch_spec(
         unnamed = [name for name in site.env if _CLOUD_VARIABLE.match(name) and name not in env]
         command = ("env", *(f"--unset={name}" for name in unnamed), *command)
     added = tuple(flag for flag in flags if flag in command)
-    off = ("strict-readiness",) if _LAX_READINESS.search(" ".join(asked)) else ()
+    off = tuple(name for name, flag in _TURNED_OFF_BY.items() if re.search(flag, " ".join(asked)))
+    program = replace(program, repository="" if options.remote_repository else site.repository)
     return replace(program, command=command, env=env, added_flags=added, turned_off=off)
 
 

@@ -46,13 +46,18 @@ _ALWAYS = {
 # Features that no extension names, by the first minor version of 2.x that has each.
 _SINCE = {
     "grpc-raw": 2,
+    "onnx-op-libraries": 1,
+    "torchvision-ops": 1,
     "dlpack": 13,
+    "auto-complete": 24,
+    "tensorflow-op-libraries": 30,
     "optional-inputs": 18,
     "dlpack-protocol": 34,
     "bfloat16": 22,
     "final-response": 35,
     "iterative-sequences": 40,
 }
+_NO_BACKEND = re.compile(r"unable to find (backend library for backend '\w+'|'libtriton_\w+\.so')")
 
 
 class TritonControl(Control):
@@ -75,7 +80,11 @@ class TritonControl(Control):
 
     def load(self, name: str, timeout_s: float, upload: Files | None = None) -> Status:
         document = {"parameters": _upload_parameters(upload)} if upload else {}
-        return self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
+        status = self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
+        # A running server is not surveyed, so only this shows which backends it lacks.
+        if upload and (lack := _NO_BACKEND.search(status.message)):
+            raise NotRun(f"The running server has no backend for {name}. It says: {lack[0]}.")
+        return status
 
     def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:
         document = {"parameters": {"config": json.dumps(config)}}

@@ -36,13 +36,13 @@ def wheel_program(
     frameworks = tuple(name for name in FRAMEWORKS if name in options.frameworks)
     requirements = requirements_for(frameworks, settings.requirements, python.version)
     environment = python_environment(python, requirements, progress)
+    packages = environment / f"lib/python{python.version}/site-packages"
     # Only libpython goes on the library path: its neighbours could shadow the system's libraries.
     libraries = [site.scratch / "lib"]
     libraries[0].mkdir()
     (libraries[0] / python.libpython.name).symlink_to(python.libpython)
     if settings.preload or options.preload:
         # A preloaded op library needs its framework's, whose place in the cache no user knows.
-        packages = environment / f"lib/python{python.version}/site-packages"
         libraries += [
             packages / folder for name in frameworks for folder in FRAMEWORKS[name].library_folders
         ]
@@ -60,4 +60,5 @@ def wheel_program(
         return program
     backends = site.scratch / "backends"
     install_backends(backends, server / "backends/python", frameworks, arguments)
-    return replace(program, added_flags=(f"--backend-directory={backends}",), hosted=frameworks)
+    flags = (f"--backend-directory={backends}",)
+    return replace(program, added_flags=flags, hosted=frameworks, packages=packages)

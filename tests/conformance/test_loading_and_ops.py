@@ -1,0 +1,89 @@
+"""The areas `loading` and `ops` on real Triton and real frameworks."""
+
+import pytest
+
+from pytest_servecheck.core.rule import area_of
+from pytest_servecheck.harness.suite import all_rules
+from tests.running import run_servecheck, write_files
+
+HEAVY = ("torch", "tensorflow", "paddle")
+# These need torch, TensorFlow or Paddle.
+FRAMEWORK_CHECKS = [
+    *(
+        f"loading.format-answers:{runtime}-{kind}"
+        for runtime in ("torch", "tensorflow")
+        for kind in ("dense", "convolution", "bilstm", "several")
+    ),
+    "loading.format-answers:paddle-linear",
+    "loading.auto-complete:tensorflow",
+    *(f"loading.broken-format-refused:{runtime}" for runtime in HEAVY),
+    "ops.built-in",
+    "ops.model-library:tensorflow",
+    "ops.wrong-version:tensorflow",
+    *(
+        f"ops.{rule}:{runtime}"
+        for rule in ("preloaded-library", "missing-library")
+        for runtime in ("torch", "tensorflow")
+    ),
+    "ops.endpoints-after-preload:torch",
+    "ops.endpoints-after-preload:tf-text",
+]
+
+
+def check(folder, *selectors, options=(), **more):
+    rules = [f"--servecheck-rule={selector}" for selector in selectors]
+    return run_servecheck(folder, "--servecheck-gpu=off", *rules, *options, **more)
+
+
+def test_the_default_run(tmp_path):
+    run = check(tmp_path, options=["--servecheck-only=loading,ops"])
+
+    assert run.exit_code == 0, run
+    assert {name: outcome for name, outcome in run.outcomes().items() if outcome != "passed"} == {
+        **dict.fromkeys([*FRAMEWORK_CHECKS, "loading.tensorrt-plan"], "not-run"),
+        "loading.format-answers:caffe2-linear": "unsupported",
+        "loading.broken-refused:no-model-file": "known",
+        "loading.failed-warm-up": "known",
+        "loading.refusal-names-cause:byte-order-mark": "known",
+        "loading.refusal-names-cause:removed-backend": "known",
+        "loading.version-folders:number-first": "known",
+    }
+    assert "--servecheck-frameworks=onnx,torch" in run.result("ops.built-in")["message"]
+    assert "20.10 is the last" in run.result("loading.format-answers:caffe2-linear")["message"]
+    exercised = [each for each in run.results if each["exercised"]]
+    assert all(each["hosted"] == ("onnx" in each["case"]) for each in exercised)
+    on_triton_itself = {each["rule"] for each in exercised if not each["hosted"]}
+    ours = {rule.id for rule in all_rules() if area_of(rule.id) in ("loading", "ops")}
+    assert ours - on_triton_itself == {
+        "loading.format-answers",
+        "loading.broken-format-refused",
+        "loading.tensorrt-plan",
+        "ops.built-in",
+    }
+
+
+@pytest.mark.frameworks
+def test_torch_tensorflow_and_paddle_and_their_ops(tmp_path):
+    everything = ["--servecheck-frameworks=onnx,torch,tensorflow,paddle"]
+
+    run = check(tmp_path, *FRAMEWORK_CHECKS, options=everything, timeout_s=1500)
+
+    assert run.outcomes() == dict.fromkeys(FRAMEWORK_CHECKS, "passed"), run
+    # What a preload does to the server's own endpoints is no work of a hosted backend.
+    assert all(each["hosted"] != ("endpoints" in each["rule"]) for each in run.results)
+
+
+@pytest.mark.frameworks
+def test_a_user_preloads_tf_text_by_its_file_name(tmp_path):
+    settings = """[tool.servecheck]
+    frameworks = ["onnx", "torch", "tensorflow", "paddle"]
+    preload = "_regex_split_ops.so"
+    """
+    write_files(tmp_path, {"pyproject.toml": settings})
+
+    run = check(tmp_path, "ops.preloaded-library:tensorflow", "ops.missing-library:tensorflow")
+
+    assert run.outcomes() == {
+        "ops.preloaded-library:tensorflow": "passed",
+        "ops.missing-library:tensorflow": "not-run",
+    }, run
