@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from dataclasses import replace
 
 from pytest_servecheck.conformance.loading_support import (
     REPOSITORY,
+    StartServer,
     assert_refused,
     load_or_hang,
+    own_server_for,
     states,
     with_config,
 )
@@ -22,6 +24,7 @@ from pytest_servecheck.conformance.support import (
     rule,
     sample_request,
 )
+from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Unsupported
 from pytest_servecheck.harness.server import Server
@@ -91,28 +94,35 @@ def test_unloaded_model_is_gone(server: Server) -> None:
 
 @rule("loading.broken-refused", source=f"{REPOSITORY}#load")
 @cases("broken", _BROKEN)
-def test_broken_model_is_refused(own_server: Server, broken: Model) -> None:
+def test_broken_model_is_refused(server: Server, start_server: StartServer, broken: Model) -> None:
     """A broken model is refused in time and with a reason, and is not READY."""
-    assert_refused(own_server, broken, load_or_hang(own_server, broken))
+    # With the release's defaults, a model's code is first imported to auto-complete its config.
+    options = StartOptions(release_defaults=broken is _BROKEN["import-error"])
+    own = own_server_for(broken, server, start_server, options)
+
+    assert_refused(own, broken, load_or_hang(own, broken))
 
 
 @rule("loading.removed-backend-refused", source=f"{REPOSITORY}#load")
-def test_model_of_a_removed_backend_is_refused(own_server: Server) -> None:
+def test_model_of_a_removed_backend_is_refused(server: Server, start_server: StartServer) -> None:
     """A Caffe2 model is refused, and is not READY, on a release that no longer has Caffe2."""
-    _require_no_caffe2(own_server)
+    _require_no_caffe2(server)
+    own = own_server_for(_CAFFE2, server, start_server)
 
-    assert_refused(own_server, _CAFFE2, own_server.try_load(_CAFFE2))
+    assert_refused(own, _CAFFE2, own.try_load(_CAFFE2))
 
 
 @rule("loading.refusal-names-cause", source=f"{REPOSITORY}#load")
 @cases("case", _CAUSES)
-def test_refusal_names_its_cause(own_server: Server, case: tuple[Model, str]) -> None:
+def test_refusal_names_its_cause(
+    server: Server, start_server: StartServer, case: tuple[Model, str]
+) -> None:
     """The reply to a refused load describes the fault: a caller may not have the server's log."""
     broken, cause = case
     if broken is _CAFFE2:
-        _require_no_caffe2(own_server)
+        _require_no_caffe2(server)
 
-    status = own_server.try_load(broken)
+    status = own_server_for(broken, server, start_server).try_load(broken)
 
     if status.ok:
         raise NotRun(f"The server loads {broken.name}, so there is no refusal to read.")
@@ -137,14 +147,15 @@ def test_broken_model_harms_no_other(own_server: Server) -> None:
 
 
 @rule("loading.mended-model-loads", source=f"{REPOSITORY}#load")
-def test_mended_model_loads(own_server: Server) -> None:
+def test_mended_model_loads(server: Server, start_server: StartServer) -> None:
     """A model that was refused loads and answers once its files are mended."""
     broken = _BROKEN["no-version"]
-    assert_refused(own_server, broken, own_server.try_load(broken))
+    own = own_server_for(broken, server, start_server)
+    assert_refused(own, broken, own.try_load(broken))
 
-    mended = own_server.load(replace(ADD_SUB, name=broken.name))
+    mended = own.load(replace(ADD_SUB, name=broken.name))
 
-    assert_answers(own_server.client(), mended)
+    assert_answers(own.client(), mended)
 
 
 def _require_no_caffe2(server: Server) -> None:

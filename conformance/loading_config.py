@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from pytest_servecheck.conformance.loading_support import CONFIGURATION, assert_refused, with_config
+from pytest_servecheck.conformance.loading_support import (
+    CONFIGURATION,
+    StartServer,
+    assert_refused,
+    own_server_for,
+    with_config,
+)
 from pytest_servecheck.conformance.support import TRITON_DOCS, assert_answers, cases, expect, rule
 from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.waiting import in_background, wait_until
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.dense import DENSE
@@ -30,6 +34,21 @@ _POLICIES = {
     "specific": ("version_policy { specific { versions: [1] } }", [1]),
 }
 _NO_VERSIONS = {"not-numbers": ("v30", "030", "backup"), "number-first": ("30_old",)}
+# An ensemble has no files, so it loads as whichever version the server makes up.
+_RELAY = replace(
+    VERSIONED,
+    name="relay",
+    runtime="ensemble",
+    files={},
+    versions=(1,),
+    depends_on=(replace(VERSIONED, name="relayed", versions=(10,)),),
+    native_config={
+        "triton": """ensemble_scheduling { step {
+            model_name: "relayed" model_version: -1
+            input_map { key: "x" value: "x" } output_map { key: "y" value: "y" }
+        } }"""
+    },
+)
 # As an editor on Windows saves it.
 _CRLF_CONFIG = """\
 # Modèle d'essai
@@ -75,25 +94,20 @@ def test_version_policy(server: Server, policy: tuple[str, list[int]]) -> None:
     assert_answers(server.client(), model)
 
 
-@rule("loading.version-folders", source=f"{_LAYOUT}#model-versions", needs=("versions",))
+@rule("loading.version-folders", source=f"{_LAYOUT}#model-versions", needs=("ensembles",))
 @cases("folders", _NO_VERSIONS)
-def test_other_folders_are_no_versions(own_server: Server, folders: tuple[str, ...]) -> None:
+def test_other_folders_are_no_versions(
+    server: Server, start_server: StartServer, folders: tuple[str, ...]
+) -> None:
     """A folder whose name is not a number, or starts with 0, is not taken for a version."""
-    strays = {f"{folder}/model.py": VERSIONED.files["model.py"] for folder in folders}
-    model = replace(VERSIONED, versions=(10,), native_config={}, overrides=strays)
+    model = replace(_RELAY, overrides={f"{folder}/.keep": b"" for folder in folders})
+    own = own_server_for(model, server, start_server)
 
-    def other_versions() -> set[str]:
-        listed = {entry.version for entry in own_server.index() if entry.name == model.name}
-        return listed - {"", "10"}
+    own.load(model)
 
-    # The load of a version that has no folder may never end, so the index is watched meanwhile.
-    load = in_background(lambda: own_server.try_load(model))
-    wait_until(lambda: load.done() or other_versions(), own_server.target.settings.load_timeout)
-
-    taken = sorted(other_versions())
-    expect(not taken, "wrong versions", f"Of the folders {folders}, the server made {taken}.")
-    load.result().require_ok()
-    assert_answers(own_server.client(), model)
+    served = [each.version for each in own.index() if each.name == model.name]
+    observed = f"Of the folders {('1', *folders)} the server made the versions {served}."
+    expect(served == ["1"], "wrong versions", observed)
 
 
 @rule("loading.model-file-name", source=f"{_LAYOUT}#model-files", risk="load")
@@ -111,11 +125,12 @@ def test_config_names_the_model_file(server: Server) -> None:
     "loading.config-line-ends",
     source="protobuf.dev/reference/protobuf/textformat-spec/#whitespace",
 )
-def test_config_from_windows(own_server: Server) -> None:
+def test_config_from_windows(server: Server, start_server: StartServer) -> None:
     """A config with CRLF line ends, tabs and an accent in a comment loads as a plain one does."""
-    model = own_server.load(with_config(ADD_SUB, "from_windows", _CRLF_CONFIG))
+    model = with_config(ADD_SUB, "from_windows", _CRLF_CONFIG)
+    own = own_server_for(model, server, start_server)
 
-    assert_answers(own_server.client(), model)
+    assert_answers(own.client(), own.load(model))
 
 
 @rule(
@@ -124,34 +139,35 @@ def test_config_from_windows(own_server: Server) -> None:
     needs=("auto-complete",),
 )
 @cases("model", _COMPLETED)
-def test_model_without_a_config(
-    server: Server, start_server: Callable[[StartOptions], Server], model: Model
-) -> None:
+def test_model_without_a_config(server: Server, start_server: StartServer, model: Model) -> None:
     """A model with no config gets one with its own tensors, and answers."""
-    server.require_runtime(model.runtime)
-    completing = start_server(StartOptions(release_defaults=True))
+    bare = with_config(model, "bare", None)
+    own = own_server_for(bare, server, start_server, StartOptions(release_defaults=True))
 
-    bare = completing.load(with_config(model, "bare", None))
+    own.load(bare)
 
-    described = completing.client().model_metadata(bare)
+    described = own.client().model_metadata(bare)
     described.status.require_ok()
     for side, specs in (("inputs", model.inputs), ("outputs", model.outputs)):
         found = [(each["name"], each["datatype"], each["shape"]) for each in described.body[side]]
         wanted = [(spec.name, spec.datatype, [-1, *spec.shape]) for spec in specs]
         expect(found == wanted, "wrong tensors", f"The {side} are {found}; expected {wanted}.")
-    assert_answers(completing.client(), bare)
+    assert_answers(own.client(), bare)
 
 
 @rule("loading.warm-up", source=f"{CONFIGURATION}#model-warmup")
-def test_warm_up_comes_first(own_server: Server) -> None:
+def test_warm_up_comes_first(server: Server, start_server: StartServer) -> None:
     """Each warm-up sample has run, with the data that the config names, before any request."""
-    assert_answers(own_server.client(), own_server.load(WARMED))
+    own = own_server_for(WARMED, server, start_server)
+
+    assert_answers(own.client(), own.load(WARMED))
 
 
 @rule("loading.failed-warm-up", source=f"{CONFIGURATION}#model-warmup")
-def test_failed_warm_up_refuses_the_model(own_server: Server) -> None:
-    """A model that fails on a warm-up sample is refused, and is not READY."""
+def test_failed_warm_up_refuses_the_model(server: Server, start_server: StartServer) -> None:
+    """A model that answers a warm-up sample with an error is refused, and is not READY."""
     samples = {**WARMED.overrides, "warmup/second": np.array([-1, -1], "<i4").tobytes()}
     model = replace(WARMED, name="fails_warm_up", overrides=samples)
+    own = own_server_for(model, server, start_server)
 
-    assert_refused(own_server, model, own_server.try_load(model))
+    assert_refused(own, model, own.try_load(model))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from pytest_servecheck.conformance.loading_support import REPOSITORY, assert_refused
+from pytest_servecheck.conformance.loading_support import (
+    REPOSITORY,
+    StartServer,
+    assert_refused,
+    own_server_for,
+)
 from pytest_servecheck.conformance.support import TRITON_DOCS, cases, rule
 from pytest_servecheck.core.compare import Tolerance, assert_tensors_equal
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import read_all
-from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun
 from pytest_servecheck.core.tensors import Tensors
@@ -73,13 +77,10 @@ def test_tensorrt_plan_answers(server: Server) -> None:
 
 @rule("loading.broken-format-refused", source=f"{REPOSITORY}#load")
 @cases("sound", {**DENSE, "paddle": PADDLE_LINEAR})
-def test_broken_format_is_refused(
-    server: Server, start_server: Callable[[StartOptions], Server], sound: Model
-) -> None:
+def test_broken_format_is_refused(server: Server, start_server: StartServer, sound: Model) -> None:
     """A framework's model is refused, and is not READY, if its weights are missing or cut off,
     its format is too new, or its config contradicts its signature."""
-    server.require_runtime(sound.runtime)
-    own = start_server(StartOptions())
+    own = own_server_for(sound, server, start_server)
 
     # Each refusal takes over a second, so they are asked for side by side.
     loads = {model: in_background(partial(own.try_load, model)) for model in _broken_copies(sound)}

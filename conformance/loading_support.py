@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import replace
 
 from pytest_servecheck.conformance.support import TRITON_DOCS, expect
+from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.text import last_lines
@@ -15,12 +17,23 @@ from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.protocols.messages import Status
 
+StartServer = Callable[[StartOptions], Server]
+
 REPOSITORY = f"{TRITON_DOCS}/protocol/extension_model_repository.md"
 CONFIGURATION = f"{TRITON_DOCS}/user_guide/model_configuration.md"
 
 # A server waits about a second for a failed worker to end.
 _USUAL_REFUSAL_S = 2
 _SOUND_LOADS_TO_WAIT = 4
+
+
+def own_server_for(
+    model: Model, shared: Server, start: StartServer, options: StartOptions | None = None
+) -> Server:
+    """A server for this check alone, unless the shared one shows that it would be in vain."""
+    shared.require_runtime(model.runtime)
+    shared.require_layout(model)
+    return start(options or StartOptions())
 
 
 def with_config(model: Model, name: str, config: bytes | None) -> Model:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from pytest_servecheck.conformance.loading_support import assert_refused
-from pytest_servecheck.conformance.ops_support import (
-    PRELOADED,
+from pytest_servecheck.conformance.loading_support import (
     StartServer,
+    assert_refused,
+    own_server_for,
+)
+from pytest_servecheck.conformance.ops_support import (
+    MODELS,
+    PRELOADED,
     library_of_another_version,
     op_library,
     preloading,
@@ -33,13 +37,12 @@ from pytest_servecheck.model_zoo.suppression import SUPPRESSION
 
 _GUIDE = f"{TRITON_DOCS}/user_guide/custom_operations.md"
 _REPORTS = "github.com/triton-inference-server/server/issues"
-_MODELS = {**custom_op.CUSTOM_OP, "tensorflow": tokenizer.TOKENIZER}
 # A container's log lags behind the server.
 _LOG_DELAY_S = 5
 
 
 def _models(*runtimes: str) -> dict[str, Model]:
-    return {runtime: _MODELS[runtime] for runtime in runtimes}
+    return {runtime: MODELS[runtime] for runtime in runtimes}
 
 
 @rule("ops.model-library", source=_GUIDE)
@@ -72,13 +75,12 @@ def test_torchvision_is_built_in(server: Server) -> None:
 
 
 @rule("ops.missing-library", source=f"{_REPORTS}/4042")
-@cases("model", _MODELS)
+@cases("model", MODELS)
 def test_missing_library(server: Server, start_server: StartServer, model: Model) -> None:
     """Without its op library a model fails at its load or its first request, naming the op."""
-    server.require_runtime(model.runtime)
     op = tokenizer.OP if model is tokenizer.TOKENIZER else custom_op.OP
 
-    _assert_fault_is_told(start_server(StartOptions()), model, op)
+    _assert_fault_is_told(own_server_for(model, server, start_server), model, op)
 
 
 @rule("ops.wrong-version", source=f"{_REPORTS}/5803")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +17,8 @@ from pytest_servecheck.environments.installer import unpack_wheel
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo import custom_op, tokenizer
 
-StartServer = Callable[[StartOptions], Server]
-
+# By runtime, a model whose op its framework does not have.
+MODELS = {**custom_op.CUSTOM_OP, "tensorflow": tokenizer.TOKENIZER}
 PRELOADED = "preloaded/op.so"
 # Older than any TensorFlow that takes a library from the config, and from before its C++11 ABI.
 _OLD_TEXT = "tensorflow-text==2.8.2"
@@ -75,6 +74,7 @@ def with_library(server: Server, model: Model, library: Path) -> Model:
 
 def preloading(server: Server, library: Path | bytes | None) -> StartOptions:
     """Options that put `library` where a server like this one sees it, and preload it."""
+    _require_libraries(server, "python")
     if {" ", ":"} & set(server.spec.repository):
         raise NotRun(
             "LD_PRELOAD cannot hold a space or a colon. Set TMPDIR to a path with neither."
@@ -86,6 +86,7 @@ def preloading(server: Server, library: Path | bytes | None) -> StartOptions:
 
 def _require_libraries(server: Server, runtime: str) -> None:
     server.require_runtime(runtime)
+    server.require_layout(MODELS[runtime])
     if not server.spec.repository:
         raise NotRun("An op library needs a place in the repository of a server that we start.")
     if not server.target.in_container and os.statvfs(server.spec.repository).f_flag & os.ST_NOEXEC:

@@ -43,7 +43,6 @@ def test_the_default_run(tmp_path):
         **dict.fromkeys([*FRAMEWORK_CHECKS, "loading.tensorrt-plan"], "not-run"),
         "loading.format-answers:caffe2-linear": "unsupported",
         "loading.broken-refused:no-model-file": "known",
-        "loading.failed-warm-up": "known",
         "loading.refusal-names-cause:byte-order-mark": "known",
         "loading.refusal-names-cause:removed-backend": "known",
         "loading.version-folders:number-first": "known",

@@ -21,7 +21,9 @@ def stop_serving_after_a_refusal(call):
 
 @on("load")
 def remember_a_refusal(call):
-    return call.refuse(400) if call.memory.setdefault(call.model, call) is not call else call.forward()
+    return (
+        call.refuse(400) if call.memory.setdefault(call.model, call) is not call else call.forward()
+    )
 
 
 def ignore_further_config(model):
@@ -29,7 +31,9 @@ def ignore_further_config(model):
 
 
 def stop_reading_at_a_carriage_return(model):
-    return replace(model, overrides={"config.pbtxt": model.overrides["config.pbtxt"].split(b"\r")[0]})
+    return replace(
+        model, overrides={"config.pbtxt": model.overrides["config.pbtxt"].split(b"\r")[0]}
+    )
 
 
 def _still_loading(index):
@@ -56,7 +60,10 @@ FAULTS = [
     Fault("loading.version-policy:specific", "wrong versions", model=ignore_further_config),
     Fault("loading.model-file-name", "HTTP 500", model=ignore_further_config),
     Fault("loading.config-line-ends", "load refused", model=stop_reading_at_a_carriage_return),
-    Fault("loading.auto-complete:python", "wrong tensors", model=edit_source("[-1, 2]", "[-1, -1]")),
+    Fault(
+        "loading.auto-complete:python", "wrong tensors", model=edit_source("[-1, 2]", "[-1, -1]")
+    ),
+    Fault("loading.failed-warm-up", "accepted", model=ignore_further_config),
     Fault("loading.warm-up", "wrong shape", model=ignore_further_config),
     Fault("loading.format-answers:onnx-bilstm", "wrong values", pad_with_first_element()),
     Fault("loading.broken-format-refused:onnx", "accepted", accept("load")),

@@ -22,8 +22,16 @@ PACKED = 'parameters { key: "EXECUTION_ENV_PATH" value { string_value: "env.tar.
         (["onnx"], ["onnxruntime-gpu==1.19"], ["numpy<2", "onnxruntime-gpu==1.19"]),
         (["torch"], ["torch==2.4.1"], ["numpy<2", "torchvision", "torch==2.4.1"]),
         (["torch"], ["torchvision<0.20"], ["numpy<2", "torch", "torchvision<0.20"]),
-        (["tensorflow"], ["tensorflow_text==2.16"], ["numpy<2", "tensorflow", "tensorflow_text==2.16"]),
-        (["onnx"], ["/w/onnxruntime-1.2-py3-none-any.whl"], ["numpy<2", "/w/onnxruntime-1.2-py3-none-any.whl"]),
+        (
+            ["tensorflow"],
+            ["tensorflow_text==2.16"],
+            ["numpy<2", "tensorflow", "tensorflow_text==2.16"],
+        ),
+        (
+            ["onnx"],
+            ["/w/onnxruntime-1.2-py3-none-any.whl"],
+            ["numpy<2", "/w/onnxruntime-1.2-py3-none-any.whl"],
+        ),
     ],
 )
 def test_the_users_pins_win(frameworks, users_own, expected):

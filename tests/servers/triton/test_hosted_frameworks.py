@@ -59,7 +59,9 @@ def test_torchscript_inputs_find_their_place(server, file, names, difference):
 def test_a_torchscript_output_of_another_datatype_is_an_error(server):
     inputs = tuple(TensorSpec(name, "INT32", (1,)) for name in "ab")
     files = {"model.pt": FILES / "torch/subtract.pt"}
-    model = server.load(Model("floats", "", inputs, (TensorSpec("y", "FP32", (1,)),), files, "torch"))
+    model = server.load(
+        Model("floats", "", inputs, (TensorSpec("y", "FP32", (1,)),), files, "torch")
+    )
 
     reply = server.client().send(Request.of(model, dict.fromkeys("ab", np.int32([1]))))
 
@@ -110,7 +112,9 @@ def test_a_graphdef_is_served_by_its_nodes_names(server):
     input { name: "x" data_type: TYPE_FP32 dims: [2] }
     output { name: "y" data_type: TYPE_FP32 dims: [2] }"""
     files = {"model.graphdef": graph}
-    model = server.load(replace(DENSE, name="graph", files=files, overrides={"config.pbtxt": config}))
+    model = server.load(
+        replace(DENSE, name="graph", files=files, overrides={"config.pbtxt": config})
+    )
 
     assert server.infer(model, {"x": np.float32([1, -2])})["y"].tolist() == [-1, 2]
 

@@ -31,7 +31,9 @@ def graph(nodes, inputs, outputs, defaults=None):
 
     def declared(tensors):
         return [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(DTYPES[kind]), shape)
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(DTYPES[kind]), shape
+            )
             for name, (kind, shape) in tensors.items()
         ]
 
@@ -61,7 +63,9 @@ def test_merged_requests_run_as_one_batch_and_get_their_own_rows(server):
     leaky = server.load(model("leaky", (x,), (y,), files, max_batch=3, batching=WHEN_FULL))
     rows = ([[1], [2]], [[100]])
 
-    replies = server.client().send_together([Request.of(leaky, {"x": np.int32(each)}) for each in rows])
+    replies = server.client().send_together(
+        [Request.of(leaky, {"x": np.int32(each)}) for each in rows]
+    )
 
     assert [lists(reply) for reply in replies] == [{"y": [[104], [105]]}, {"y": [[203]]}]
 
@@ -91,10 +95,14 @@ def test_ragged_inputs_are_joined_described_and_scattered(server):
     batch_output { kind: BATCH_SCATTER_WITH_INPUT_SHAPE target_name: "y" source_input: "x" }
     """
     x, y = TensorSpec("x", "INT32", (-1,), ragged=True), TensorSpec("y", "INT32", (-1,))
-    ragged = server.load(model("ragged", (x,), (y,), files, config, max_batch=2, batching=WHEN_FULL))
+    ragged = server.load(
+        model("ragged", (x,), (y,), files, config, max_batch=2, batching=WHEN_FULL)
+    )
     rows = ([[10, 20, 30]], [[40]])
 
-    replies = server.client().send_together([Request.of(ragged, {"x": np.int32(each)}) for each in rows])
+    replies = server.client().send_together(
+        [Request.of(ragged, {"x": np.int32(each)}) for each in rows]
+    )
 
     assert [lists(reply) for reply in replies] == [{"y": [[14, 24, 34]]}, {"y": [[44]]}]
 
@@ -123,7 +131,9 @@ def test_strings_scalars_an_optional_input_and_a_named_file(server):
 
 def test_an_output_with_other_rows_than_the_batch_is_an_error(server):
     files = graph(
-        [("Concat", ["x", "x"], "y", {"axis": 0})], {"x": ("FP32", ["n", 1])}, {"y": ("FP32", ["m", 1])}
+        [("Concat", ["x", "x"], "y", {"axis": 0})],
+        {"x": ("FP32", ["n", 1])},
+        {"y": ("FP32", ["m", 1])},
     )
     x, y = TensorSpec("x", "FP32", (1,)), TensorSpec("y", "FP32", (1,))
     grows = server.load(model("grows", (x,), (y,), files, max_batch=4))
