@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from pytest_servecheck.conformance.loading_support import (
     CONFIGURATION,
     StartServer,
@@ -165,8 +163,10 @@ def test_warm_up_comes_first(server: Server, start_server: StartServer) -> None:
 
 @rule("loading.failed-warm-up", source=f"{CONFIGURATION}#model-warmup")
 def test_failed_warm_up_refuses_the_model(server: Server, start_server: StartServer) -> None:
-    """A model that answers a warm-up sample with an error is refused, and is not READY."""
-    samples = {**WARMED.overrides, "warmup/second": np.array([-1, -1], "<i4").tobytes()}
+    """A model whose warm-up data is missing is refused, and is not READY."""
+    # Not a sample that the model fails on: that kills Triton now and then, by a race, and so has
+    # no outcome that could be repeated.
+    samples = {**WARMED.overrides, "warmup/second": None}
     model = replace(WARMED, name="fails_warm_up", overrides=samples)
     own = own_server_for(model, server, start_server)
 

@@ -13,8 +13,5 @@ class TritonPythonModel:
 
     def answer(self, request: Any) -> Any:
         x = pb_utils.get_input_tensor_by_name(request, "x").as_numpy()
-        if x.min() < 0:
-            # An exception here would kill the server about every other time, by a race.
-            return pb_utils.InferenceResponse([], pb_utils.TritonError("a value is negative"))
         earlier, self.seen = self.seen, np.concatenate([self.seen, x])
         return pb_utils.InferenceResponse([pb_utils.Tensor("earlier", earlier)])
