@@ -164,7 +164,7 @@ def _explain(path: Path, error: OSError) -> ReadError:
         return Damaged(path, "is a link that leads back to itself, a loop", "Replace the link.")
     if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
         return Unread(path, f"cannot be opened: {error.strerror or error}")
-    if is_present(path):
+    if is_present(path) and path.is_symlink():
         return Damaged(
             path, f"is a link to {path.readlink()}, which is missing", "Copy the file itself."
         )

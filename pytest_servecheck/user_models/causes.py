@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from pytest_servecheck.artifacts.config import parameter
+from pytest_servecheck.artifacts.files import is_present
+from pytest_servecheck.artifacts.repository import config_of
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.diagnosis.explanation import UNKNOWN, explain
 from pytest_servecheck.diagnosis.setup import release_of, setup_of
+from pytest_servecheck.diagnosis.subject import version_key
 from pytest_servecheck.harness.pool import ServerDied
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.http import url_segment
 from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.servers.base import server_kind
+from pytest_servecheck.servers.triton import facts
 from pytest_servecheck.servers.triton.releases import Release, find_release
 from pytest_servecheck.user_models.calls import Refusal
 from pytest_servecheck.user_models.catalog import UserModel
@@ -42,12 +47,36 @@ _SHOWN = 5
 def release_running(server: Server) -> Release | None:
     if server.target.server != "triton":
         return None
-    return release_of(server.target) or find_release(server.version)
+    is_triton = server.target.server == "triton"
+    return release_of(server.target) or (find_release(server.version) if is_triton else None)
 
 
 def server_fault(said: str) -> str | None:
     """The kind of fault that an error shows, if it is more than a refusal."""
     return next((each.rule for each in explain(said) if each.rule in _HANDLING), None)
+
+
+def stack_faults(server: Server, model: UserModel) -> list[Finding]:
+    """What the files cannot show: the NumPy that the server's own Python has."""
+    release, numpy = release_running(server), server.stack.get("numpy", "")
+    if not (release and model.folder and version_key(numpy) >= (2,)):
+        return []
+    config = config_of(model.folder)
+    has_own = (config and parameter(config, "EXECUTION_ENV_PATH")) or is_present(
+        model.folder / "triton_python_backend_stub"
+    )
+    if (
+        has_own
+        or facts.has(release, "numpy-2")
+        or model.runtime not in ("python", *server.spec.hosted)
+    ):
+        return []
+    cause = (
+        f"Before {facts.first_release('numpy-2')}, Triton's Python backend misreads NumPy 2: "
+        "tensors arrive or leave empty, or filled with one value."
+    )
+    evidence = f"The server's Python has NumPy {numpy}."
+    return [Finding("model.numpy-2", "error", model.name, cause, evidence, "Install numpy<2.")]
 
 
 def said_by(failure: CheckFailed) -> str:
@@ -59,6 +88,10 @@ def diagnose(
     failure: CheckFailed, server: Server, log: str, group: Sequence[UserModel]
 ) -> list[Finding]:
     """Put the cause into a failure of the last model of `group`, which may call the others."""
+    if failure.symptom == "malformed reply":
+        findings = [each for model in group for each in stack_faults(server, model)]
+        attach(failure, findings)
+        return findings
     if not isinstance(failure, Refusal | LoadRefused | NoReply | ServerDied):
         return []
     said = said_by(failure)

@@ -54,7 +54,9 @@ def test_backend_is_not_in_the_image(tmp_path):
     folder = write_model(tmp_path, SAVED_MODEL, {"1/model.savedmodel": DENSE})
 
     assert_found(inspect(folder, "25.03"), "tensorflow", "25.02")
-    assert_found(explain("unable to find 'libtriton_tensorflow1.so' for model 'm'"), "chose TensorFlow 1")
+    assert_found(
+        explain("unable to find 'libtriton_tensorflow1.so' for model 'm'"), "chose TensorFlow 1"
+    )
 
 
 def test_ir_version_is_too_new(tmp_path):
@@ -113,7 +115,9 @@ def test_whole_batch_in_one_instance():
     example = EXAMPLES / "serving-request"
     log = (example / "broken/series.log").read_text()
 
-    assert_found(explain(log, example / "models", example / "broken/series.json"), "one axis too many")
+    assert_found(
+        explain(log, example / "models", example / "broken/series.json"), "one axis too many"
+    )
 
 
 def test_instances_outgrow_shared_memory(tmp_path):
@@ -125,7 +129,9 @@ def test_instances_outgrow_shared_memory(tmp_path):
 def test_export_is_newer_than_the_server(tmp_path):
     folder = write_model(tmp_path, SAVED_MODEL, {"1/model.savedmodel": DENSE})
 
-    assert_found(inspect(folder, "22.04"), "may load and still answer differently", severity="warning")
+    assert_found(
+        inspect(folder, "22.04"), "may load and still answer differently", severity="warning"
+    )
 
 
 def test_caffe2_blob_is_not_fed():
@@ -174,7 +180,9 @@ def test_defects_of_24_10(tmp_path):
 def test_size_one_strides_on_23_07(tmp_path):
     selector = "dlpack.size-one-accepted:normalised-1x1x8x8"
 
-    run = run_servecheck(tmp_path, "--servecheck-target=triton+local:2.36", f"--servecheck-rule={selector}")
+    run = run_servecheck(
+        tmp_path, "--servecheck-target=triton+local:2.36", f"--servecheck-rule={selector}"
+    )
 
     assert_known(run, selector, "axis of size 1")
 
