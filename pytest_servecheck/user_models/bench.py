@@ -19,7 +19,7 @@ from pytest_servecheck.harness.saved_tensors import load_tensors, save_tensors
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.user_models.calls import Refusal
 from pytest_servecheck.user_models.catalog import Catalog, UserModel
-from pytest_servecheck.user_models.causes import diagnose, release_running, said_by
+from pytest_servecheck.user_models.causes import diagnose, release_running, said_by, stack_faults
 from pytest_servecheck.user_models.ledger import ANSWERS, FILES, LOADS, Fault, Ledger
 from pytest_servecheck.user_models.stage import Stage
 from pytest_servecheck.user_models.trial import Trial
@@ -60,9 +60,10 @@ class Bench:
             # Only the server knows the release of an image, a program or a URL.
             server = self.stage.server(model)
             release, stack = release_running(server), server.stack
+            findings = stack_faults(server, model)
         except NotRun:
-            release, stack = release_of(target), {}
-        findings = inspect_model(model.folder, release, setup_of(target, stack))
+            release, stack, findings = release_of(target), {}, []
+        findings += inspect_model(model.folder, release, setup_of(target, stack))
         if model.stored:
             # Its folder may hold other models too.
             findings = [each for each in findings if each.model in (None, model.name)]

@@ -47,13 +47,7 @@ _SHOWN = 5
 def release_running(server: Server) -> Release | None:
     if server.target.server != "triton":
         return None
-    is_triton = server.target.server == "triton"
-    return release_of(server.target) or (find_release(server.version) if is_triton else None)
-
-
-def server_fault(said: str) -> str | None:
-    """The kind of fault that an error shows, if it is more than a refusal."""
-    return next((each.rule for each in explain(said) if each.rule in _HANDLING), None)
+    return release_of(server.target) or find_release(server.version)
 
 
 def stack_faults(server: Server, model: UserModel) -> list[Finding]:

@@ -66,7 +66,9 @@ def test_ir_version_is_too_new(tmp_path):
 
 
 def test_keras_weights_are_untracked():
-    assert_found(inspect(FILES / "tensorflow/untracked", None), "variable", "Keras 3")
+    assert_found(
+        inspect(FILES / "tensorflow/untracked", None), "reads the variable", "ExportArchive"
+    )
 
 
 def test_torch_inputs_are_swapped(tmp_path):
@@ -130,7 +132,9 @@ def test_export_is_newer_than_the_server(tmp_path):
     folder = write_model(tmp_path, SAVED_MODEL, {"1/model.savedmodel": DENSE})
 
     assert_found(
-        inspect(folder, "22.04"), "may load and still answer differently", severity="warning"
+        inspect(folder, "22.04", arguments=("--backend-config=tensorflow,version=2",)),
+        "may load and still answer differently",
+        severity="warning",
     )
 
 
@@ -158,9 +162,13 @@ def test_empty_crop_and_unlike_lengths(tmp_path):
 def test_numpy_2_under_an_old_stub(tmp_path):
     write_project(tmp_path, {"echo": model()}, 'requirements = ["numpy>=2"]\nmemory = "1g"')
 
-    run = check_models(tmp_path, "--servecheck-rule=model.answers")
+    run = check_models(
+        tmp_path, *(f"--servecheck-rule=model.{each}" for each in ("files", "answers"))
+    )
 
-    assert_fails_once(run, "echo", "answers", "NumPy 2", "numpy<2")
+    assert_fails_once(run, "echo", "files", "misreads NumPy 2", "numpy<2")
+    # The request fails too, and is traced to the same cause.
+    assert "the fault that model.files:echo reports" in run.result("model.answers")["message"]
 
 
 def test_defects_of_24_10(tmp_path):

@@ -14,6 +14,7 @@ from tests.user_models.faulty_models import FAULTY
 from tests.user_models.sound_models import MERGED
 from tests.user_models.test_sound_models import snapshot
 from tests.user_models.writing import (
+    QUICK,
     assert_fails_once,
     calling,
     check_models,
@@ -108,7 +109,7 @@ def test_a_response_cache_hides_no_randomness(tmp_path):
         "chain": ensemble("steady"),
     }
     write_project(tmp_path, models)
-    settings = '[tool.servecheck]\narguments = ["--cache-config=local,size=1048576"]'
+    settings = QUICK.replace('["', '["--cache-config=local,size=1048576", "')
     write_files(tmp_path, {"pyproject.toml": settings})
 
     run = check_models(tmp_path, "--servecheck-rule=model.repeatable")
@@ -135,9 +136,9 @@ def test_workers_share_out_named_targets_with_models_of_their_own(tmp_path):
     write_project(tmp_path, {"double": model(more=MERGED)}, settings)
     write_project(tmp_path / "other", {"double": FAULTY["swaps_callers"].files, "more": model()})
 
-    run = run_servecheck(tmp_path, "-n", "2", "--servecheck-only=model", "--servecheck-gpu=off")
+    run = run_servecheck(tmp_path, "-n", "2", "--servecheck-rule=model.concurrent", ANSWERS)
 
-    assert [each["target"] for each in run.results] == ["one"] * 15 + ["two"] * 29, run
+    assert [each["target"] for each in run.results] == ["one"] * 2 + ["two"] * 4, run
     assert assert_fails_once(run, "double", "concurrent")["target"] == "two"
     assert run.report["problems"] == []
 
@@ -185,8 +186,11 @@ def test_a_remote_repository_goes_to_the_server_with_only_the_named_variables(tm
             env=dict(real.spec.env),
         )
         (write_files(tmp_path, {"triton": wrapper}) / "triton").chmod(0o755)
+        rules = (f"--servecheck-rule=model.{each}" for each in ("files", "answers", "together"))
         options = ("--servecheck-target=triton+local:./triton", "--servecheck-only=model")
-        run = run_servecheck(tmp_path, *options, "--servecheck-models=s3://bucket/models", env=env)
+        run = run_servecheck(
+            tmp_path, *options, *rules, "--servecheck-models=s3://bucket/models", env=env
+        )
         arguments, variables = json.loads((tmp_path / "started.json").read_text())
         absent = run_servecheck(
             tmp_path, *options, "--servecheck-models=s3://bucket/absent", env=env
@@ -195,7 +199,7 @@ def test_a_remote_repository_goes_to_the_server_with_only_the_named_variables(tm
     assert run.exit_code == 0, run
     for name in models:
         outcomes = outcomes_of(run, name)
-        assert (outcomes["files"], outcomes["batch-rows"]) == ("not-run", "passed")
+        assert (outcomes["files"], outcomes["answers"]) == ("not-run", "passed")
     assert run.result("model.together")["outcome"] == "passed"
     assert [each for each in arguments if "--model-repo" in each] == [
         "--model-repository=s3://bucket/models"
