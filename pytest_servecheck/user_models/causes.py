@@ -50,6 +50,11 @@ def release_running(server: Server) -> Release | None:
     return release_of(server.target) or find_release(server.version)
 
 
+def server_fault(said: str) -> str | None:
+    """The kind of fault that an error shows, if it is more than a refusal."""
+    return next((each.rule for each in explain(said) if each.rule in _HANDLING), None)
+
+
 def stack_faults(server: Server, model: UserModel) -> list[Finding]:
     """What the files cannot show: the NumPy that the server's own Python has."""
     release, numpy = release_running(server), server.stack.get("numpy", "")
