@@ -6,6 +6,7 @@ Field numbers are those of `tensorflow/core/protobuf/{saved_model,meta_graph,sav
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,8 @@ _TYPES = {
     22: "UINT32",
     23: "UINT64",
 }
+# Attributes are most of a graph. One that names a function has the tag of field 9 or 10.
+_FUNCTION_TAGS = re.compile(rb"[\x4a\x52]")
 _INIT_SIGNATURE = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
@@ -123,11 +126,9 @@ class _Graph:
 
 def _calls(node: Message) -> list[str]:
     """The functions that a node's attributes name."""
-    # Attributes are most of a graph, and these ops, which are most of its nodes, call nothing.
-    if node.text(2) in ("Const", "Identity", "ReadVariableOp", "AssignVariableOp", "VarHandleOp"):
-        return []
     names = []
-    for _, value in node.entries(5):
+    for entry in node.messages_with(5, _FUNCTION_TAGS):
+        value = entry.message(2)
         if value.has(10):
             names.append(value.message(10).text(1))
         elif value.has(1):

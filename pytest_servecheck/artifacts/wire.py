@@ -6,6 +6,7 @@ each field lies and reads only those that are asked for.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -153,6 +154,12 @@ class Message:
     def messages(self, field: int) -> Iterator[Message]:
         for start, end in self._spans.get(field, ()):
             yield Message(self._source, start, end, self._depth + 1)
+
+    def messages_with(self, field: int, marks: re.Pattern[bytes]) -> Iterator[Message]:
+        """As `messages`, less the short ones with no mark in their bytes, which are not parsed."""
+        for start, end in self._spans.get(field, ()):
+            if end - start > _BLOCK or marks.search(self._source.read(start, end)):
+                yield Message(self._source, start, end, self._depth + 1)
 
     def entries(self, field: int) -> Iterator[tuple[str, Message]]:
         """A map from text to messages."""

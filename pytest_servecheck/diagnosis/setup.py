@@ -100,6 +100,9 @@ def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
     """What a spec, or a name from the settings at or above `folder`, says. Nothing is started."""
     if spec is None:
         return None, Setup()
+    image = find_release(spec.removeprefix("triton:")) if spec.startswith("triton:") else None
+    if image and not _may_have_settings(folder):
+        return image, Setup("triton")
     # Here, because pydantic takes longer to import than most inspections take.
     from importlib.metadata import entry_points
 
@@ -123,3 +126,13 @@ def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
             f"Name one from {RELEASES[0]} to {NEWEST}, by tag or by version.",
         )
     return release, setup_of(target)
+
+
+def _may_have_settings(folder: Path) -> bool:
+    files = (each / "pyproject.toml" for each in (folder, *folder.parents))
+    try:
+        # Without the NULs, so that the name is found in any encoding.
+        texts = (each.read_bytes().replace(b"\0", b"") for each in files if each.is_file())
+        return any(b"servecheck" in text for text in texts)
+    except OSError:
+        return True

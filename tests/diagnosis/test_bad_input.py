@@ -122,10 +122,12 @@ def test_a_name_cannot_drive_the_terminal(tmp_path, capsys):
 
 def test_warnings_alone_exit_0_and_nothing_heavy_is_imported(tmp_path):
     write_model(tmp_path, None, {"1/model.plan": b"ftrt"})
-    script = "import sys; from pytest_servecheck.cli import main; code = main(['inspect', '.'])\n"
+    script = "import sys; from pytest_servecheck.cli import main; code = main(sys.argv[1:])\n"
     script += "print(code, {'numpy', 'grpc', 'pydantic', 'pytest', 'onnx'} & set(sys.modules))"
 
-    run = run_command(tmp_path, [sys.executable, "-c", script])
+    run = run_command(
+        tmp_path, [sys.executable, "-c", script, "inspect", ".", "--target=triton:24.10"]
+    )
 
     assert "WARNING model.unread in m" in run.output
     assert run.output.endswith("0 set()\n")

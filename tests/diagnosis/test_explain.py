@@ -66,6 +66,13 @@ def test_the_first_real_error_of_an_unknown_log(line):
     assert only(explain(log), UNKNOWN).evidence == line
 
 
+@pytest.mark.parametrize(
+    "reason", ["the batch input is too short", "no priority level was sent", "bad model input 'x'"]
+)
+def test_a_models_own_words_are_not_taken_for_tritons(reason):
+    only(explain(failed_load("m", reason)), UNKNOWN)
+
+
 def test_one_models_cause_does_not_cover_another_that_failed():
     log = failed_load("a", "\nUnknown builtin op: acme::twice.") + failed_load(
         "b", "the moon is full"
