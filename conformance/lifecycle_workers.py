@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from pytest_servecheck.conformance.lifecycle_support import REPOSITORY, patience_s
 from pytest_servecheck.conformance.support import assert_answers, expect, rule, sample_request
@@ -14,50 +12,46 @@ from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.outcome import CheckFailed, Unsupported
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.mortal import MORTAL, fatal_inputs
-from pytest_servecheck.protocols.messages import Health, NoReply, Reply, Request
+from pytest_servecheck.protocols.messages import Health, NoReply, Request
 
-_REPORT = "https://github.com/triton-inference-server/server/issues/8604"
+# A server may skip the load of a model whose files are as they were.
+_MENDED = replace(MORTAL, files={**MORTAL.files, "mended.txt": b""})
 
 
-@rule("lifecycle.dead-worker-health", source=_REPORT)
-def test_health_tells_of_a_dead_worker(own_server: Server) -> None:
-    """After its worker dies, a model answers again, or neither it nor the server is ready."""
+# One check, since a server takes seconds to notice each death.
+@rule(
+    "lifecycle.dead-worker",
+    source=f"https://github.com/triton-inference-server/server/issues/8604; {REPOSITORY}#load",
+    needs=("reload",),
+)
+def test_dead_worker_is_restarted_or_reported(own_server: Server) -> None:
+    """When a model's worker dies, its request gets an error. The model then answers again, or
+    neither it nor the server is ready; and a reload brings it back.
+    """
     client = own_server.client()
-    probes: dict[str, Callable[[], Health]] = {"model": partial(client.model_ready, MORTAL)}
-    with suppress(Unsupported):
-        own_server.require("strict-readiness")
-        probes["server"] = client.ready
     _load_and_kill_worker(own_server)
 
-    before = {subject: probe() for subject, probe in probes.items()}
-    reply = _try_sample(own_server)
+    before = _readiness(own_server)
+    reply = client.send(sample_request(MORTAL))
+    after = _readiness(own_server)
 
-    # Health that changed meanwhile was only late, or the worker is back by now.
-    for subject, probe in probes.items():
-        if not reply.status.ok and before[subject] and (health := probe()):
+    # First, so that a known lie about readiness cannot hide a model that stays dead.
+    assert_answers(client, own_server.load(_MENDED))
+    if reply.status.ok:
+        assert_tensors_equal(reply, MORTAL.expected(MORTAL.sample))
+        return
+    # Readiness that changed meanwhile was only late, or the worker has just come back.
+    for subject, health in after.items():
+        if health and before[subject]:
             raise CheckFailed(
                 f"{subject} ready",
                 f"The worker is dead and requests fail, while the {subject} is ready.",
                 evidence=f"{reply.status}\n{health.status}",
-                fix="Probe with a real request, so that an orchestrator replaces the server.",
+                fix="Probe with a real request. To recover, change a model file and load it again.",
             )
 
 
-@rule("lifecycle.dead-worker-reload", source=f"{REPOSITORY}#load; {_REPORT}", needs=("reload",))
-def test_reload_revives_a_dead_worker(own_server: Server) -> None:
-    """After its worker dies, a model can be replaced by a reload, and then it answers."""
-    _load_and_kill_worker(own_server)
-    # A restart that the server makes by itself is over when this returns, so it races with nothing.
-    _try_sample(own_server)
-
-    # A server may skip the load of a model whose files are as they were.
-    mended = own_server.load(replace(MORTAL, files={**MORTAL.files, "mended.txt": b""}))
-
-    assert_answers(own_server.client(), mended)
-
-
 def _load_and_kill_worker(server: Server) -> None:
-    """The request that kills it must get an error."""
     __tracebackhide__ = True
     started = time.monotonic()
     assert_answers(server.client(), server.load(MORTAL))
@@ -73,10 +67,9 @@ def _load_and_kill_worker(server: Server) -> None:
     expect(not reply.status.ok, "accepted", observed, reply.exchange)
 
 
-def _try_sample(server: Server) -> Reply:
-    """An error is returned, and a wrong answer fails."""
-    __tracebackhide__ = True
-    reply = server.client().send(sample_request(MORTAL))
-    if reply.status.ok:
-        assert_tensors_equal(reply, MORTAL.expected(MORTAL.sample))
-    return reply
+def _readiness(server: Server) -> dict[str, Health]:
+    says = {"model": server.client().model_ready(MORTAL)}
+    with suppress(Unsupported):
+        server.require("strict-readiness")
+        says["server"] = server.client().ready()
+    return says

@@ -121,6 +121,6 @@ FAULTS = [
     Fault("lifecycle.queue-timeout:http", "ran anyway", run_what_timed_out),
     Fault("lifecycle.caller-gives-up:http", "wrong values", model=ANSWERS_THE_FIRST),
     # As on the releases that mended the model's readiness, and not yet the server's.
-    Fault("lifecycle.dead-worker-health", "server ready", refuse("model-ready", 400)),
-    Fault("lifecycle.dead-worker-reload", "HTTP 500", skip_reloads),
+    Fault("lifecycle.dead-worker", "server ready", refuse("model-ready", 400)),
+    Fault("lifecycle.dead-worker", "HTTP 500", skip_reloads),
 ]
