@@ -38,17 +38,40 @@ _PAUSE_S = 0.001
 
 @rule("lifecycle.reload-takes-effect", source=f"{REPOSITORY}#load", needs=("reload",), risk="load")
 def test_reload_takes_effect(server: Server) -> None:
-    """Once a reload returns, the answers come from the new config, and from the new files."""
+    """Once a reload returns, the answers come from the new files, and from the new config."""
     assert_answers(server.client(), server.load(scale(in_file=3, in_config=5)))
 
-    assert_all_agree(server, server.load(scale(in_file=3)), "With a new config", serving=True)
-    assert_all_agree(server, server.load(scale()), "With a new file", serving=True)
+    # A running server gets its files by upload, which has a rule of its own.
+    if server.target.how != "url":
+        assert_all_agree(server, server.load(scale(in_config=5)), "With a new file", serving=True)
+    assert_all_agree(server, server.load(scale()), "With a new config", serving=True)
+
+
+@rule(
+    "lifecycle.reload-by-upload",
+    source=f"{REPOSITORY}#load",
+    needs=("reload", "uploads"),
+    risk="load",
+)
+def test_uploaded_files_take_effect(server: Server) -> None:
+    """A load that carries new files replaces the model, even if its config is as it was."""
+    old, new = (replace(scale(in_file=factor), name="scale_uploaded") for factor in (2, 3))
+    server.upload(old).require_ok()
+    assert_answers(server.client(), old)
+
+    status = server.upload(new)
+
+    status.require_ok()
+    reply = server.infer(new, new.sample)
+    observed = "The load succeeded, and the answers still come from the files of the load before."
+    expect(not _is_answer_of(old, reply), "stale model", observed, f"{status}\n{reply.exchange}")
+    assert_tensors_equal(reply, new.expected(new.sample))
 
 
 @rule("lifecycle.reload-under-traffic", source=_EXPLICIT, needs=("reload",), risk="load")
 def test_reload_drops_no_request(server: Server) -> None:
     """During a reload, each request is answered: by the old model, and then only by the new."""
-    old, new = server.load(scale()), scale(in_file=7)
+    old, new = server.load(scale()), scale(in_config=7)
 
     with _traffic(server.http, old) as over_http, _traffic(server.grpc, old) as over_grpc:
         server.load(new)

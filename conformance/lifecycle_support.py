@@ -88,7 +88,9 @@ def assert_all_agree(
     says = {}
     if not mid_load:
         states = [entry.state for entry in server.index() if entry.name == model.name]
-        says[f"the index, with the states {states}"] = "READY" in states
+        # The index is of the repository, and need not list a model that was uploaded.
+        if states or server.target.how != "url":
+            says[f"the index, with the states {states}"] = "READY" in states
     for client in [server.grpc] if mid_load else [server.http, server.grpc]:
         says[f"readiness over {client.transport}"] = client.model_ready(model).healthy
         reply = client.send(sample_request(model))

@@ -61,6 +61,16 @@ class Repository:
                 raise shortage
         return status
 
+    def upload(self, model: Model, files: Files) -> Status:
+        """Load from files that travel in the request, as a running server always does."""
+        if self._uploads:
+            self.stage(model.name, files, model)
+        else:
+            self.touched[model.name] = model
+        status = self._control.load(model.name, self._settings.load_timeout, files)
+        self.had_refusal |= not status.ok
+        return status
+
     def reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> Status:
         if self._uploads:
             raise NotRun("A running server's models are not reconfigured.")

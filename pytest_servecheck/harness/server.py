@@ -112,6 +112,11 @@ class Server:
         """Ask for a load, even of a loaded model, and return the answer, a refusal too."""
         return self.repository.load(self._stage(model), timeout_s)
 
+    def upload(self, model: Model) -> Status:
+        """Ask for a load with the model's files in the request, and return the answer."""
+        self.require("model-control", "uploads")
+        return self.repository.upload(model, self._kind.layout(model, gpu=self.device == "gpu"))
+
     def unload(self, model: ModelOrName) -> None:
         """Unload a model, and wait until it is gone."""
         self.repository.unload(name_of(model))
@@ -210,6 +215,8 @@ class Server:
         self.require("model-control")
         if isinstance(model, Model):
             self.require_runtime(model.runtime)
+            if model.runtime == "ensemble" and self.target.how == "url":
+                raise NotRun("An ensemble finds its steps only in the repository, not in uploads.")
             for other in model.depends_on:
                 self.load(other)
             files = self._kind.layout(model, gpu=self.device == "gpu")

@@ -29,8 +29,11 @@ def test_a_running_server_is_checked_without_harm(tmp_path):
         assert server.client().ready()
         assert {entry.state for entry in server.index()} <= {"UNAVAILABLE"}
         assert not list(server.launcher.workspace.scratch.glob("servecheck-gate-*"))
-    assert {check for check, outcome in run.outcomes().items() if outcome == "not-run"} == {
+    assert {each["rule"] for each in run.results if each["outcome"] == "not-run"} == {
         "lifecycle.dead-worker",
+        "lifecycle.ensemble-answers",
+        "lifecycle.ensemble-one-output",
+        "lifecycle.ensemble-step-fails",
         "lifecycle.failed-reload",
         "lifecycle.iterative-one-request",
         "lifecycle.ready-means-all",

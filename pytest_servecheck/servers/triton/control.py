@@ -54,6 +54,7 @@ _SINCE = {
     "optional-inputs": 18,
     "dlpack-protocol": 34,
     "bfloat16": 22,
+    "uploads": 22,
     "final-response": 35,
     "iterative-sequences": 40,
 }
