@@ -1,5 +1,6 @@
 """The lifecycle area on servers that are not the default one."""
 
+from pytest_servecheck.core.waiting import wait_until
 from tests.launchers.booting import booted
 from tests.launchers.places import PROCESS, project_in
 from tests.running import run_servecheck
@@ -26,8 +27,9 @@ def test_a_running_server_is_checked_without_harm(tmp_path):
         )
 
         assert run.exit_code == 0, run
-        assert server.client().ready()
-        assert {entry.state for entry in server.index()} <= {"UNAVAILABLE"}
+        # It is not ready until the last upload has been unloaded.
+        assert wait_until(server.client().ready, 60)
+        assert not any(map(server.client().model_ready, ["scale", "scale_uploaded", "gated"]))
         assert not list(server.launcher.workspace.scratch.glob("servecheck-gate-*"))
     assert {each["rule"] for each in run.results if each["outcome"] == "not-run"} == {
         "lifecycle.dead-worker",
