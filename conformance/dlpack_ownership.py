@@ -80,7 +80,7 @@ def test_consumed_capsule_is_renamed(server: Server) -> None:
     expect(name == "used_dltensor", "wrong name", f"The consumed capsule is named {name!r}.")
 
 
-@rule("dlpack.used-capsule-refused", source=PYTHON_SPEC, needs=DLPACK, risk="load")
+@rule("dlpack.used-capsule-refused", source=PYTHON_SPEC, needs=DLPACK)
 def test_capsule_is_consumed_once(server: Server) -> None:
     """A capsule that was consumed is refused the second time."""
     facts = _facts(server, "lend_twice")

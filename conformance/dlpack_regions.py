@@ -22,7 +22,8 @@ from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient, model_path
 from pytest_servecheck.protocols.messages import Status
 
-PAGE = 4096
+# A region's offset must be a whole number of pages, and those of some Arm machines are this large.
+PAGE = 2**16
 # A region leaves room in its last page, so a server that overruns it is seen, and does no harm.
 BLOCK_SIZE = 3 * PAGE
 # What fills the block around the tensors.

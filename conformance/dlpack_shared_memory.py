@@ -49,7 +49,7 @@ def test_tensors_pass_through_system_memory(server: Server, client: Client) -> N
             _assert_copied(region, server.load(_MODEL), x)
 
 
-@rule("dlpack.shm-region-offset", source=f"{_EXTENSION}#register", needs=_SYSTEM, risk="load")
+@rule("dlpack.shm-region-offset", source=f"{_EXTENSION}#register", needs=_SYSTEM)
 @over_both_protocols
 def test_region_starts_at_its_offset(server: Server, client: Client) -> None:
     """A region that is registered at an offset into its memory starts there."""
@@ -174,4 +174,4 @@ def _tensor_at(content: bytes, offset: int) -> Array:
 
 
 def _count_changed(before: bytes, after: bytes) -> int:
-    return sum(old != new for old, new in zip(before, after, strict=True))
+    return int((np.frombuffer(before, np.uint8) != np.frombuffer(after, np.uint8)).sum())
