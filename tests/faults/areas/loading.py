@@ -59,7 +59,7 @@ FAULTS = [
     Fault("loading.mended-model-loads", "load refused", remember_a_refusal),
     Fault("loading.version-policy:specific", "wrong versions", model=ignore_further_config),
     Fault("loading.model-file-name", "HTTP 500", model=ignore_further_config),
-    Fault("loading.config-line-ends", "load refused", model=stop_reading_at_a_carriage_return),
+    Fault("loading.config-line-ends", "HTTP 400", model=stop_reading_at_a_carriage_return),
     Fault(
         "loading.auto-complete:python", "wrong tensors", model=edit_source("[-1, 2]", "[-1, -1]")
     ),

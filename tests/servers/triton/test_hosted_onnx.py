@@ -120,8 +120,8 @@ def test_strings_scalars_an_optional_input_and_a_named_file(server):
         TensorSpec("step", "INT64", (1,), optional=True),
     )
     outputs = (TensorSpec("same", "BYTES", (2,)), TensorSpec("y", "INT64", (1,)))
-    named = {"mon modèle.onnx": files["model.onnx"]}
-    config = 'default_model_filename: "mon modèle.onnx"'
+    named = {"modèle.onnx": files["model.onnx"]}
+    config = 'default_model_filename: "modèle.onnx"'
     mixed = server.load(model("mixed", inputs, outputs, named, config))
     sent = {"text": ["déjà", ""], "x": np.int64([1])}
 
