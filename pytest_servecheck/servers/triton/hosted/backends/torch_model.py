@@ -19,7 +19,8 @@ class LoadedModel(base.LoadedModel):
     def __init__(self, folder: Path, config: Any) -> None:
         import torch
 
-        if (folder / "model.py").exists():
+        name = config.get("default_model_filename") or "model.pt"
+        if name == "model.py" or ((folder / "model.py").exists() and not (folder / name).exists()):
             raise Refused("A hosted backend runs TorchScript, not a model.py. Use Triton's image.")
         self._torch = torch
         _load_torchvision_ops(torch)
