@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.servers.tfserving.releases import version_of
+from pytest_servecheck.core.toml import read_toml
 from pytest_servecheck.servers.triton import facts
 from pytest_servecheck.servers.triton.releases import (
     NEWEST,
@@ -131,8 +132,7 @@ def read_target(spec: str | None, folder: Path) -> tuple[Release | None, Setup]:
 def _may_have_settings(folder: Path) -> bool:
     files = (each / "pyproject.toml" for each in (folder, *folder.parents))
     try:
-        # Without the NULs, so that the name is found in any encoding.
-        texts = (each.read_bytes().replace(b"\0", b"") for each in files if each.is_file())
-        return any(b"servecheck" in text for text in texts)
-    except OSError:
+        tools = (read_toml(each).get("tool", {}) for each in files if each.is_file())
+        return any(not isinstance(each, dict) or "servecheck" in each for each in tools)
+    except (BadInput, OSError):
         return True

@@ -165,7 +165,8 @@ def test_a_refused_request_is_explained(name, requests):
 def test_failing_code_is_explained(name, requests):
     _, rule, says = FAILING_CODE[name]
 
-    only(explain(requests[name].log + requests[name].reply), rule, says)
+    # Not the log: a model's process writes to it late, so its lines can fall to the next model.
+    only(explain(requests[name].reply), rule, says)
 
 
 def test_a_healthy_log_has_no_cause(requests, loads):

@@ -133,6 +133,16 @@ def test_warnings_alone_exit_0_and_nothing_heavy_is_imported(tmp_path):
     assert run.output.endswith("0 set()\n")
 
 
+def test_the_settings_apply_to_a_plain_release(tmp_path, monkeypatch, capsys):
+    python_model(tmp_path / "models", "instance_group { count: 2 }")
+    settings = '[tool.servecheck]\nshm-size = "64m"\n'
+    monkeypatch.chdir(write_files(tmp_path, {"pyproject.toml": settings}) / "models")
+
+    code, (finding,) = run_json(capsys, "inspect", ".", "--target=triton:23.08")
+
+    assert (code, finding["rule"]) == (1, "model.shared-memory")
+
+
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
