@@ -73,6 +73,14 @@ def is_error(line: Line) -> bool:
     return bool(_ERROR.search(line.text) or _ERROR.search(line.raw[:200])) and not is_survived(line)
 
 
+def with_lines_above(block: str, line: Line, count: int) -> Line:
+    for _ in range(count):
+        if line.start:
+            above = line_at(block, line.start - 1)
+            line = Line(f"{above.text}\n{line.text}", above.raw, above.start, line.end)
+    return line
+
+
 def model_above(block: str, line: Line) -> str | None:
     """The model whose failed load this line continues, where a message has several lines."""
     for _ in range(_LONGEST_ENTRY):

@@ -36,6 +36,8 @@ class Symptom:
     often_handled: bool = False
     # True where it is the line after that names the model.
     model_follows: bool = False
+    # How many lines above the anchor's the message can start.
+    lines_above: int = 0
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,8 @@ def _note_all(scan: Scan, symptom: Symptom, anchor: str, block: str, limit: int)
 
 def _note(scan: Scan, symptom: Symptom, block: str, line: Line) -> None:
     pattern = symptom.pattern
+    if symptom.lines_above and not pattern.search(line.text):
+        line = lines.with_lines_above(block, line, symptom.lines_above)
     found = (
         [each.groupdict("") for each in pattern.finditer(line.text)] if pattern.pattern else [{}]
     )

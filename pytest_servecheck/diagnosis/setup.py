@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_servecheck.core.errors import BadInput, suggest
-from pytest_servecheck.servers.tfserving.releases import version_of
 from pytest_servecheck.core.toml import read_toml
+from pytest_servecheck.servers.tfserving.releases import version_of
 from pytest_servecheck.servers.triton import facts
 from pytest_servecheck.servers.triton.releases import (
     NEWEST,
@@ -134,5 +134,5 @@ def _may_have_settings(folder: Path) -> bool:
     try:
         tools = (read_toml(each).get("tool", {}) for each in files if each.is_file())
         return any(not isinstance(each, dict) or "servecheck" in each for each in tools)
-    except (BadInput, OSError):
+    except (OSError, ValueError):
         return True

@@ -141,6 +141,8 @@ def test_the_settings_apply_to_a_plain_release(tmp_path, monkeypatch, capsys):
     code, (finding,) = run_json(capsys, "inspect", ".", "--target=triton:23.08")
 
     assert (code, finding["rule"]) == (1, "model.shared-memory")
+    write_files(tmp_path, {"pyproject.toml": f"{settings}["})
+    assert "pyproject.toml" in refusal(capsys, "inspect", ".", "--target=triton:23.08")
 
 
 @pytest.mark.parametrize(

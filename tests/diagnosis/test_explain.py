@@ -73,6 +73,15 @@ def test_a_models_own_words_are_not_taken_for_tritons(reason):
     only(explain(failed_load("m", reason)), UNKNOWN)
 
 
+@pytest.mark.parametrize("newline", ["\n", "\\n"], ids=["before 24.05", "escaped"])
+def test_an_exception_in_a_models_code_is_placed(newline):
+    lines = ["KeyError: 'tide'", "", "At:", "  /models/m/1/model.py(7): initialize"]
+
+    found = explain(failed_load("m", newline.join(lines)))
+
+    assert only(found, "model.python-code", "KeyError at /models/m/1/model.py:7").model == "m"
+
+
 def test_one_models_cause_does_not_cover_another_that_failed():
     log = failed_load("a", "\nUnknown builtin op: acme::twice.") + failed_load(
         "b", "the moon is full"
