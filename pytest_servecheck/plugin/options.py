@@ -39,7 +39,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "DIR",
         "help": "A live baseline's models, where they differ. They are paired by name.",
     },
-    "report": {"metavar": "DIR", "help": "Write report.json and the servers' logs there."},
+    "report": {
+        "metavar": "DIR",
+        "help": "Write report.html, summary.md, report.json and the servers' logs there.",
+    },
     "gpu": {
         "choices": ("auto", "require", "off"),
         "help": "Use a GPU if there is one (auto, the default), fail without one, or never ask.",

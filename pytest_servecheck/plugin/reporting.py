@@ -13,6 +13,7 @@ from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.plugin.gating import Gating
+from pytest_servecheck.plugin.junit import JunitProperties
 from pytest_servecheck.plugin.manifest import Entry, read_deselected, read_manifest
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
@@ -48,6 +49,7 @@ class Reporting:
             for target in run.plan.targets
         }
         self._gating = Gating(run) if run.plan.is_gate else None
+        self._junit = JunitProperties()
         self._failed_own_tests: set[str] = set()
         self._report: Report | None = None
         self._written: list[str] = []
@@ -68,6 +70,8 @@ class Reporting:
         if self._gating and "result" in getattr(report, "servecheck", {}):
             result = self._results[report.nodeid]
             self._gating.show(result, report, self._targets, self._results.values())
+        if report.nodeid in self._results:
+            self._junit.add(self._results[report.nodeid], report)
         yield
 
     def _take(self, report: pytest.TestReport) -> None:

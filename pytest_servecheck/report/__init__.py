@@ -1,1 +1,1 @@
-"""Results as JSON and as terminal text."""
+"""Results as JSON, HTML, Markdown and terminal text."""

@@ -37,7 +37,9 @@ def compare_rules(report: Report) -> list[RuleRow]:
         if result.outcome in _RAN:
             endings[result.rule, result.case].add((result.outcome, result.symptom))
     differing = {rule for (rule, _), ways in endings.items() if len(ways) > 1}
-    ordered = sorted(counts, key=lambda rule: AREAS.index(area_of(rule)))
+    # A stored report may be of a later version, with more areas.
+    places = {area: index for index, area in enumerate(AREAS)}
+    ordered = sorted(counts, key=lambda rule: places.get(area_of(rule), len(places)))
     return [RuleRow(rule, counts[rule], rule in differing) for rule in ordered]
 
 

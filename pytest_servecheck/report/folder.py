@@ -9,9 +9,15 @@ from pathlib import Path
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.text import redact
+from pytest_servecheck.report.page.document import report_page
 from pytest_servecheck.report.reading import RECORDINGS
 from pytest_servecheck.report.records import Report
+from pytest_servecheck.report.summary import summary_markdown
 from pytest_servecheck.report.tensor_store import copy_files, files_of
+
+_VIEWS = {"report.html": report_page, "summary.md": summary_markdown}
+# Names the logs that we copied. The folder may hold the user's own logs too, and those stay.
+_COPIED = ".copied"
 
 
 def prepare_folder(folder: Path) -> None:
@@ -22,6 +28,10 @@ def prepare_folder(folder: Path) -> None:
             raise PermissionError(0, "Permission denied")
         if (earlier := folder / "report.json").exists():
             earlier.replace(folder / "report.previous.json")
+        logs = folder / "logs"
+        for file in (*(folder / name for name in _VIEWS), *copied_logs(folder), logs / _COPIED):
+            if os.path.lexists(file):
+                file.unlink()
     except OSError as error:
         raise BadInput(
             f"The report cannot be written to {folder}: {error.strerror}.",
@@ -46,6 +56,8 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
         source = next((each for each in recordings if (each / name).exists()), kept)
         copy_files([name], source, kept)
     write_atomically(file, report.model_dump_json(by_alias=True, indent=1) + "\n")
+    for name, view in _VIEWS.items():
+        write_atomically(folder / name, view(report))
     named = b"".join(each.read_bytes() for each in folder.glob("*.json") if each.is_file())
     for each in kept.glob(f"{'[0-9a-f]' * 32}.json.gz"):
         if each.name.encode() not in named:
@@ -53,11 +65,19 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
     return file
 
 
-def copy_logs(logs: Iterable[Path], folder: Path, secrets: Iterable[str]) -> None:
+def copy_logs(logs: Iterable[Path], folder: Path, secrets: Iterable[str], prefix: str = "") -> None:
     (folder / "logs").mkdir(exist_ok=True)
     for log in logs:
+        with (folder / "logs" / _COPIED).open("ab") as names:
+            names.write(os.fsencode(f"{prefix}{log.name}\n"))
         with (
             log.open(encoding="utf-8", errors="replace") as source,
-            (folder / "logs" / log.name).open("w", encoding="utf-8") as copy,
+            (folder / "logs" / f"{prefix}{log.name}").open("w", encoding="utf-8") as copy,
         ):
             copy.writelines(redact(line, secrets) for line in source)
+
+
+def copied_logs(folder: Path) -> list[Path]:
+    listing = folder / "logs" / _COPIED
+    names = os.fsdecode(listing.read_bytes()).splitlines() if listing.is_file() else []
+    return sorted(each for each in listing.parent.glob("*.log") if each.name in names)

@@ -38,9 +38,12 @@ def grouped(differences: Sequence[Difference]) -> list[str]:
     """Checks that changed in the same way share a line."""
     groups: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for each in differences:
-        text = f"{each.text} Accepted: {each.reason}" if each.reason else each.text
-        groups[text][each.rule].append(each.case)
+        groups[with_reason(each)][each.rule].append(each.case)
     return [f"{_names(cases)}: {text}" for text, cases in groups.items()]
+
+
+def with_reason(said: Difference) -> str:
+    return f"{said.text} Accepted: {said.reason}" if said.reason else said.text
 
 
 def _names(cases: dict[str, list[str]]) -> str:

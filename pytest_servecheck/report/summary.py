@@ -1,0 +1,75 @@
+"""`summary.md`, for a pull-request comment or a job summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.text import shorten
+from pytest_servecheck.report.markdown import code, prose, table
+from pytest_servecheck.report.overview import Overview, count_outcomes, overview_of
+from pytest_servecheck.report.records import Report
+from pytest_servecheck.report.verdict_text import verdict_sections
+
+# GitHub takes 65,536 characters. Counting bytes is safe however it counts, and some room is
+# left for what a workflow adds.
+LARGEST_SUMMARY = 64_000
+# How many lines each list keeps: the first of these at which the whole fits.
+_LINES = (30, 20, 10, 5, 3, 1)
+_LONGEST_LINE, _LONGEST_NAME = 600, 100
+_UNFOLDED = ("Problems", "Failed", "Errors", "Blocking", "Accepted", "Warnings", "This holds for")
+
+
+def summary_markdown(report: Report) -> str:
+    overview = overview_of(report)
+    for lines in _LINES:
+        text = "\n\n".join(_blocks(report, overview, lines)) + "\n"
+        if len(text.encode()) <= LARGEST_SUMMARY:
+            break
+    return text
+
+
+def _blocks(report: Report, overview: Overview, lines: int) -> Iterator[str]:
+    yield f"## {'✅' if overview.passed else '❌'} {_line(overview.headline)}"
+    yield _line(overview.tally)
+    yield from _sections(overview.sections, lines)
+    for verdict in overview.verdicts[:lines]:
+        if verdict.headline != overview.headline:
+            yield f"### {_line(verdict.headline)}"
+        yield from _sections(verdict_sections(verdict), lines)
+    yield from _rest(overview.verdicts, lines, "verdicts")
+    counts = count_outcomes(report)
+    rows = [
+        [
+            code(shorten(target.spec, _LONGEST_NAME)),
+            prose(shorten(target.version or "did not start", _LONGEST_NAME)),
+            prose(shorten(target.device or "", _LONGEST_NAME)),
+            *(f"{counts[target.spec][outcome]:,}" for outcome in Outcome),
+        ]
+        for target in report.targets[:lines]
+    ]
+    yield table(["Target", "Version", "Device", *(each.value for each in Outcome)], rows, 3)
+    yield from _rest(report.targets, lines, "targets")
+    yield "`report.html` has each check's evidence, and the command that repeats it."
+
+
+def _sections(sections: Mapping[str, Sequence[str]], lines: int) -> Iterator[str]:
+    for heading, entries in sections.items():
+        is_folded = heading not in _UNFOLDED
+        if is_folded:
+            yield f"<details><summary>{heading} ({len(entries):,})</summary>"
+        else:
+            yield f"**{heading}**"
+        yield "\n".join(f"- {_line(entry)}" for entry in entries[:lines])
+        yield from _rest(entries, lines, "lines")
+        if is_folded:
+            yield "</details>"
+
+
+def _rest(entries: Sequence[object], shown: int, noun: str) -> Iterator[str]:
+    if len(entries) > shown:
+        yield f"{shown} of {len(entries):,} {noun} shown. `report.html` has them all."
+
+
+def _line(text: str) -> str:
+    return prose(shorten(text, _LONGEST_LINE))
