@@ -222,7 +222,8 @@ def _is_sound(server: Server, failure: BaseException | None) -> bool:
         for model in server.repository.touched.values():
             if model is None or not model.sample or model.decoupled:
                 return False
-            server.infer(model, model.sample, timeout_s=5)
+            held_s = model.batching.delay_s if model.batching else 0
+            server.infer(model, model.sample, timeout_s=5 + held_s)
     except CheckFailed:
         return False
     return True

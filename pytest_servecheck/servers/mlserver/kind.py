@@ -47,7 +47,6 @@ class MLServer(PackagedServer):
         {
             **dict.fromkeys(_BATCHING_RULES, f"{_REPOSITORY}:docs/user-guide/adaptive-batching.md"),
             **dict.fromkeys(_RELOAD_RULES, f"{_REPOSITORY}:mlserver/registry.py, _reload_model"),
-            "lifecycle.dead-worker-health": f"{_REPOSITORY}:mlserver/parallel/pool.py",
         }
     )
 

@@ -10,6 +10,7 @@ from pytest_servecheck.core.outcome import Unsupported
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.environments.installer import python_environment
 from pytest_servecheck.harness.plan import make_plan
+from pytest_servecheck.harness.suite import all_rules
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.dense import DENSE
 from pytest_servecheck.model_zoo.repeat import REPEAT
@@ -90,6 +91,13 @@ def test_a_model_that_is_written_for_triton_is_unsupported(name, model):
 )
 def test_a_rule_binds_by_its_sources(source, binds):
     assert Rule("a.b", "", source).rests_on(server_kind("mlserver").follows) == binds
+
+
+def test_each_adopted_or_excused_rule_exists():
+    kinds = [server_kind(name) for name in ("mlserver", "kserve")]
+    named = {rule for kind in kinds for rule in (*kind.adopts, *(d.rule for d in kind.defects()))}
+
+    assert named - {rule.id for rule in all_rules()} == set()
 
 
 @pytest.mark.usefixtures("bare_machine")
