@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,9 +46,14 @@ class LoadedModel(ABC):
         """Run one batch. Strings come and go as arrays of bytes objects."""
 
 
+def on_disk(path: Path) -> Path:
+    """For Python's own file calls, which take ASCII only in the stub. Frameworks take `path`."""
+    return Path(os.fsdecode(str(path).encode()))
+
+
 def model_file(folder: Path, config: Any, default: str) -> Path:
     path = folder / str(config.get("default_model_filename") or default)
-    if not path.exists():
+    if not on_disk(path).exists():
         raise Refused(f"The model file {path} does not exist.")
     return path
 

@@ -17,7 +17,7 @@ class LoadedModel(base.LoadedModel):
 
         path = base.model_file(folder, config, "model.onnx")
         # A model with external weights may be a folder.
-        path = base.model_file(path, {}, "model.onnx") if path.is_dir() else path
+        path = base.model_file(path, {}, "model.onnx") if base.on_disk(path).is_dir() else path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(base.parameter(config, "intra_op_thread_count", "0"))
         for library in base.op_libraries(config):

@@ -16,10 +16,10 @@ class LoadedModel(base.LoadedModel):
         from paddle import inference
 
         # Paddle 3 writes its programs as JSON.
-        default = "model.json" if (folder / "model.json").exists() else "model.pdmodel"
+        default = "model.json" if base.on_disk(folder / "model.json").exists() else "model.pdmodel"
         program = base.model_file(folder, config, default)
         weights = program.with_suffix(".pdiparams")
-        if not weights.exists():
+        if not base.on_disk(weights).exists():
             raise Refused(f"The weights {weights} do not exist.")
         options = inference.Config(str(program), str(weights))
         options.disable_glog_info()

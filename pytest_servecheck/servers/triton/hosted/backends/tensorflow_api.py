@@ -9,7 +9,6 @@ from __future__ import annotations
 import ctypes
 import importlib
 import importlib.util
-import os
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -80,12 +79,12 @@ class Session:
         self._status = self._api.TF_NewStatus()
         self._graph = self._api.TF_NewGraph()
         for library in op_libraries:
-            self._call("LoadLibrary", os.fsencode(library))
+            self._call("LoadLibrary", library.encode())
 
     def load_saved_model(self, path: Path, tag: str) -> Any:
         """Returns its MetaGraphDef."""
         tags, meta_graph = (c_char_p * 1)(tag.encode()), self._api.TF_NewBuffer()
-        arguments = (None, os.fsencode(path), tags, 1, self._graph, meta_graph)
+        arguments = (None, str(path).encode(), tags, 1, self._graph, meta_graph)
         options = self._api.TF_NewSessionOptions()
         self._session = self._call("LoadSessionFromSavedModel", options, *arguments)
         messages = importlib.import_module("tensorflow.core.protobuf.meta_graph_pb2")

@@ -17,7 +17,8 @@ class LoadedModel(base.LoadedModel):
     def __init__(self, folder: Path, config: Any) -> None:
         self._session = session = Session(base.op_libraries(config))
         if config["platform"] == _GRAPHDEF:
-            session.load_graph(base.model_file(folder, config, "model.graphdef").read_bytes())
+            path = base.model_file(folder, config, "model.graphdef")
+            session.load_graph(base.on_disk(path).read_bytes())
             self._feeds = {name: session.find(name) for name in base.input_names(config)}
             self._fetches = {each["name"]: session.find(each["name"]) for each in config["output"]}
             return

@@ -20,14 +20,16 @@ class LoadedModel(base.LoadedModel):
         import torch
 
         name = config.get("default_model_filename") or "model.pt"
-        if name == "model.py" or ((folder / "model.py").exists() and not (folder / name).exists()):
+        has_code, has_file = (base.on_disk(folder / each).exists() for each in ("model.py", name))
+        if name == "model.py" or (has_code and not has_file):
             raise Refused("A hosted backend runs TorchScript, not a model.py. Use Triton's image.")
         self._torch = torch
         _load_torchvision_ops(torch)
         path = base.model_file(folder, config, "model.pt")
         # torch 2.16 no longer offers this as torch.jit.load.
         load = importlib.import_module("torch.jit._serialization").load
-        self._module = load(str(path), map_location="cpu").eval()
+        with base.on_disk(path).open("rb") as file:
+            self._module = load(file, map_location="cpu").eval()
         arguments = self._module.forward.schema.arguments[1:]
         kinds = [each.type.kind() for each in arguments]
         self._takes_dict = kinds == ["DictType"]
