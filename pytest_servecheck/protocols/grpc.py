@@ -137,12 +137,19 @@ class GrpcClient(ChannelClient):
         status, reply = self.call("ModelInfer", self.encode(request), timeout_s)
         return decode_reply(request, status, reply) if status.ok else Reply(request, status)
 
-    def stream(self, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
+    def stream(
+        self,
+        requests: Sequence[Request],
+        timeout_s: float | None = None,
+        *,
+        until_final: bool = False,
+    ) -> list[Reply]:
         """Send the requests in order on one stream, and return every response in order of arrival.
 
         A decoupled model sends any number for each request; give several requests ids, so that
         each response has the right `request`. The server ends the stream after the last
-        response, which must come within `timeout_s`. An error is a reply too.
+        response, which must come within `timeout_s`. An error is a reply too. With `until_final`,
+        a response marked final for each request ends it as well.
         """
         call = f"ModelStreamInfer {requests[0].model}"
         messages = [self.encode(request) for request in requests]
@@ -151,13 +158,16 @@ class GrpcClient(ChannelClient):
             iter(messages), timeout=timeout_s, metadata=self.metadata
         )
         replies: list[Reply] = []
-        size = 0
+        size = finals = 0
         try:
             for response in responses:
                 size += response.ByteSize() + _BYTES_TO_HOLD_A_RESPONSE
                 if size > MAX_REPLY_BYTES:
                     raise too_large(call)
                 replies.append(decode_streamed(requests, call, response))
+                finals += bool(replies[-1].final)
+                if until_final and finals == len(requests):
+                    break
         except grpc.RpcError as error:
             call = f"{call}, still open after {len(replies)} responses"
             replies.append(Reply(requests[0], self.status_of(error, call, timeout_s)))

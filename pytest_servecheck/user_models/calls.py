@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_servecheck.core.outcome import CheckFailed, Unsupported
 from pytest_servecheck.core.tensors import Tensors
@@ -14,6 +14,8 @@ from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.signature import Signature
+
+_ASK_FOR_FINAL = {"triton_enable_empty_final_response": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,10 @@ class Caller:
         self, requests: Sequence[Request], transport: Transport | None, timeout_s: float
     ) -> list[Reply]:
         if self.signature.decoupled:
-            return self.server.grpc.stream(requests, timeout_s)
+            # 23.07 was seen to leave a finished stream open, which is no fault of the model.
+            asked = _ASK_FOR_FINAL if self.server.claims("final-response") else {}
+            marked = [replace(each, parameters={**each.parameters, **asked}) for each in requests]
+            return self.server.grpc.stream(marked, timeout_s, until_final=True)
         try:
             return self._send_over(self.server.client(transport), requests, timeout_s)
         except Unsupported:

@@ -24,6 +24,6 @@ def test_real_models_pass(tmp_path):
     for name in BUILDERS:
         outcomes = outcomes_of(run, name)
         assert outcomes.pop("expected") == "not-run"
-        assert list(outcomes.values()) == ["passed"] * 13, (name, outcomes)
+        assert list(outcomes.values()) == ["passed"] * 14, (name, outcomes)
     assert run.result("model.together")["message"] == "3 of 3 models answered."
     assert [each["warnings"] for each in run.results if each["warnings"]] == []

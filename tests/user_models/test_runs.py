@@ -229,7 +229,7 @@ def test_models_run_in_a_container_with_the_releases_defaults(tmp_path):
 
     assert [each["case"] for each in run.results if each["outcome"] == "failed"] == ["crop"], run
     assert_fails_once(run, "crop", "edge-inputs", "zero-size axis", "box INT32[2] [0, 0]")
-    assert list(outcomes_of(run, "chain").values()).count("passed") == 13
+    assert list(outcomes_of(run, "chain").values()).count("passed") == 14
     assert "Unread: heavy/1/weights.bin" in run.result("model.files:heavy")["message"]
     assert run.result("model.together")["message"] == "3 of 3 models answered."
     assert snapshot(tmp_path / "models") == before

@@ -30,7 +30,7 @@ def test_sound_models_raise_no_alarm(tmp_path):
     assert run.exit_code == 0, run
     for case in CASES:
         outcomes = outcomes_of(run, case)
-        assert len(outcomes) == (12 if "/" in case else 14)
+        assert len(outcomes) == (13 if "/" in case else 15)
         usual = {**dict.fromkeys(outcomes, "passed"), "expected": "not-run"}
         assert outcomes == {**usual, **EXCEPTIONS.get(case, {})}, case
 
