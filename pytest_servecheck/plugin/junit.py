@@ -20,8 +20,8 @@ class JunitProperties:
         properties = {
             "rule": result.rule,
             "case": result.case,
-            "target": result.target,
             "model": result.model,
+            "target": result.target,
             "outcome": result.outcome.value,
             **self._of_gate.get(report.nodeid, {}),
         }

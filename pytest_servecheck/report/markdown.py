@@ -45,7 +45,7 @@ def _is_plain(word: str) -> bool:
 
 
 def _code_then_stop(text: str) -> str:
-    return code(text[:-1]) + text[-1] if text[1:] and text[-1] in ".,:;" else code(text)
+    return code(text[:-1]) + text[-1] if re.search(r"\S[.,:;]$", text) else code(text)
 
 
 def _cell(text: str) -> str:

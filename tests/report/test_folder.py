@@ -2,6 +2,7 @@ import pytest
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.report.folder import copy_logs, prepare_folder
+from tests.report.building import plain_report, store
 from tests.running import write_files
 
 
@@ -27,3 +28,14 @@ def test_logs_are_copied_without_secrets_whatever_their_bytes(tmp_path):
     copy_logs([tmp_path / "server.log"], tmp_path, {"hunter2"})
 
     assert (tmp_path / "logs/server.log").read_text(encoding="utf-8") == "key=*** \ufffd\n"
+
+
+def test_an_earlier_runs_pages_and_logs_go_and_the_users_own_logs_stay(tmp_path):
+    write_files(tmp_path, {"server.log": "", "out/logs/training.log": ""})
+    folder = store(tmp_path / "out", plain_report())
+    copy_logs([tmp_path / "server.log"], folder, ())
+
+    prepare_folder(folder)
+
+    left = {each.name for each in folder.rglob("*") if each.is_file()}
+    assert left == {"report.previous.json", "training.log"}
