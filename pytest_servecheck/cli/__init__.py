@@ -6,12 +6,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from pytest_servecheck.cli import bisect, clean, compare, explain, inspect, report, rules
+from pytest_servecheck.cli import bisect, clean, compare, explain, init, inspect, report, rules
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.text import printable
 
 # Each has `register(commands)`, and imports what is heavy only when it runs.
-_COMMANDS = (inspect, explain, compare, bisect, report, rules, clean)
+_COMMANDS = (init, inspect, explain, compare, bisect, report, rules, clean)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -14,4 +14,8 @@ else:
 
 def read_toml(file: Path) -> dict[str, Any]:
     """Raises OSError, or ValueError for what is not TOML in UTF-8. A BOM is ignored."""
-    return dict(loads(file.read_text(encoding="utf-8-sig")))
+    return parse_toml(file.read_text(encoding="utf-8-sig"))
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    return dict(loads(text))

@@ -1,0 +1,96 @@
+"""An image that a file names, and the target that runs it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.target import Target
+from pytest_servecheck.servers.base import server_kind
+
+# A server is known by the end of its image's name, or by the program that a container starts.
+_NAMES = {
+    "triton": r"triton(-?(inference-)?server)?",
+    "tfserving": r"tensorflow[/-]serving|tf-?serving",
+    "mlserver": r"mlserver",
+    "kserve": r"sklearnserver",
+}
+_PROGRAMS = {
+    "triton": r"tritonserver",
+    "tfserving": r"tensorflow_model_server",
+    "mlserver": r"mlserver start",
+}
+_REFERENCE = re.compile(r"[\w][\w./:@-]*", re.ASCII)
+# With no `$` or brace inside, so that nested ones are replaced from the inside out.
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?)([-+?])([^${}]*))?\})")
+_DEEPEST_NESTING = 8
+# Stands where a variable had no value. No image's name can hold it.
+_UNSET = "<{}>"
+
+
+@dataclass(frozen=True)
+class Image:
+    reference: str
+    file: Path
+    # What the container is told to run.
+    command: str = ""
+    # A Dockerfile adds to it, so it is not quite what is deployed.
+    is_base: bool = False
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(:[^/@]*)?(@.*)?$", "", self.reference, count=1)
+
+    @property
+    def is_complete(self) -> bool:
+        """False where a variable or a template leaves a part open."""
+        return bool(_REFERENCE.fullmatch(self.reference)) and self.reference[-1] not in ":/@"
+
+    @property
+    def server(self) -> str | None:
+        # NVIDIA's clients, and its base for building a server, share the server's name.
+        if re.search(r"-(client)?sdk\b|-py3-min\b", self.reference):
+            return None
+        by_name = (s for s, name in _NAMES.items() if re.search(f"(^|/)({name})$", self.name))
+        by_program = (
+            server
+            for server, program in _PROGRAMS.items()
+            if re.search(rf"(^|\s)([\w./-]*bin/)?{program}(\s|$)", self.command)
+        )
+        return next(by_name, None) or next(by_program, None)
+
+    @property
+    def spec(self) -> str:
+        """A release's own name where this is the maker's image of one."""
+        assert self.server
+        kind = server_kind(self.server)
+        plain = self.reference.removeprefix("docker.io/")
+        tag = plain.rpartition(":")[2]
+        release = Target(self.server, "release", tag.removeprefix("v").removesuffix("-py3"))
+        try:
+            if kind.expand(release) == [release] and kind.image(release) == plain:
+                return release.runs
+        except BadInput:
+            pass
+        return f"{self.server}+image:{self.reference}"
+
+
+def substitute(text: str, values: Mapping[str, str]) -> str:
+    """`$NAME`, `${NAME}` and the forms with `-`, `+` and `?` that Docker and Compose share."""
+
+    def value(match: re.Match[str]) -> str:
+        name, colon, operator, word = match[1] or match[2], match[3], match[4], match[5]
+        is_set = bool(values.get(name)) if colon else name in values
+        if operator == "+":
+            return word if is_set else ""
+        if is_set:
+            return values[name]
+        return word if operator == "-" else _UNSET.format(name)
+
+    for _ in range(_DEEPEST_NESTING):
+        # Cut, since values that name each other would grow without end.
+        text = _VARIABLE.sub(value, text)[:1000]
+    return text
