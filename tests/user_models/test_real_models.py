@@ -1,10 +1,13 @@
 """No false alarm on real models that have no settings but a `config.pbtxt`."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
+from pytest_servecheck.environments.installer import python_environment
+from pytest_servecheck.environments.interpreters import find_interpreter
+from pytest_servecheck.servers.triton.frameworks import requirements_for
+from pytest_servecheck.servers.triton.wheels import WHEELS
 from tests.running import run_command
 from tests.user_models.real_models import BUILDERS
 from tests.user_models.writing import check_models, outcomes_of
@@ -12,10 +15,17 @@ from tests.user_models.writing import check_models, outcomes_of
 pytestmark = pytest.mark.frameworks
 
 
+def exporters():
+    """What the servers get, so that they can read the exports. timm brings the Hub's client."""
+    python = find_interpreter(WHEELS["2.51.0"].pythons, None)
+    return python, requirements_for(["torch", "tensorflow"], ["timm==1.0.32"], python.version)
+
+
 def test_real_models_pass(tmp_path):
+    python = python_environment(*exporters(), print) / "bin/python"
     script = Path(__file__).with_name("real_models.py")
     for name in BUILDERS:
-        built = run_command(tmp_path, [sys.executable, script, "models", name], timeout_s=1200)
+        built = run_command(tmp_path, [python, script, "models", name], timeout_s=1200)
         assert built.exit_code == 0, built
 
     run = check_models(tmp_path, timeout_s=2400)
