@@ -66,6 +66,7 @@ class ContainerLauncher(Launcher):
         self._ports: Mapping[str, int] = {}
         self._gpus: Sequence[Gpu] = ()
         self._gpu: str | None = None
+        self._is_capped = True
         self._placed: dict[str, Files] = {}
         self._janitor: Janitor | None = None
         self._follower: Follower | None = None
@@ -87,6 +88,7 @@ class ContainerLauncher(Launcher):
             if container := self._run(spec, staged):
                 self._follower = Follower(self._daemon, container, self.workspace.log_file)
                 seen = self._daemon.api.inspect_container(container)
+                self._is_capped = bool(seen["HostConfig"].get("Memory"))
                 if seen["State"]["Running"]:
                     self._endpoints = self._route.endpoints(seen, self._ports)
         self._placed = dict(staged)
@@ -127,7 +129,7 @@ class ContainerLauncher(Launcher):
 
     def notices(self) -> list[str]:
         notices = []
-        if self._daemon.info.get("MemoryLimit") is False:
+        if not self._is_capped:
             notices.append("The daemon cannot cap memory, so the 'memory' setting did nothing.")
         if not self._daemon.raises_ulimits:
             notices.append(

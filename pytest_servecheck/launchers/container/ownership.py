@@ -43,6 +43,10 @@ def reap_containers(daemon: Daemon, dead_run: str | None = None) -> int:
 
 
 def remove_container(daemon: Daemon, name: str) -> None:
+    if daemon.is_podman:
+        # Its forced removal first waits for a graceful stop.
+        with suppress(APIError):
+            daemon.api.kill(name)
     try:
         daemon.api.remove_container(name, force=True, v=True)
     except APIError as error:
