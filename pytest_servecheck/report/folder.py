@@ -17,7 +17,8 @@ from pytest_servecheck.report.tensor_store import copy_files, files_of
 
 _VIEWS = {"report.html": report_page, "summary.md": summary_markdown}
 # Names the logs that we copied. The folder may hold the user's own logs too, and those stay.
-_COPIED = ".copied"
+# Not a hidden file, which an upload of the folder in CI would leave out.
+_COPIED = "servecheck-logs.txt"
 
 
 def prepare_folder(folder: Path) -> None:
