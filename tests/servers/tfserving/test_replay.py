@@ -1,0 +1,86 @@
+"""The exchanges of a real tensorflow_model_server, played through our clients and checks."""
+
+import pytest
+
+from pytest_servecheck.harness.suite import all_rules
+from pytest_servecheck.protocols.tfserving.service import API
+from pytest_servecheck.servers.base import server_kind
+from tests.servers.tfserving.faults import FAULTS
+from tests.servers.tfserving.running import run_on_tape
+from tests.servers.tfserving.tape import NOT_RECORDED
+
+KIND = server_kind("tfserving")
+OWN_RULES = {rule.id for rule in all_rules() if rule.api == API}
+# The recorded build has no TF Text, so this is `unsupported` on it.
+NEVER_EXERCISED = {"ops.text-linked-in"}
+NEED_GRPC = {
+    "protocol.malformed-tensor-proto",
+    "loading.config-reload",
+    "loading.reload-without-version",
+}
+WAYS = [
+    pytest.param(False, id="rest"),
+    pytest.param(True, id="grpc-too", marks=pytest.mark.frameworks),
+]
+
+
+def replay(folder, mode, with_grpc, *arguments):
+    if with_grpc:
+        pytest.importorskip("tensorflow_serving")
+    return run_on_tape(folder, mode, *arguments, *([] if with_grpc else ["--without-grpc"]))
+
+
+@pytest.mark.parametrize("with_grpc", WAYS)
+def test_the_recorded_server_passes(tmp_path, with_grpc):
+    run = replay(tmp_path, "replay", with_grpc)
+
+    assert run.exit_code == 0, run
+    assert run.report["targets"][0]["version"] == "2.19.1"
+    by_rule = {outcome: set() for outcome in ("passed", "known", "not-run", "unsupported")}
+    for result in run.results:
+        by_rule[result["outcome"]].add(result["rule"])
+    exercised = by_rule["passed"] | by_rule["known"]
+    left_out = set() if with_grpc else NEED_GRPC
+    assert OWN_RULES - exercised == NEVER_EXERCISED | left_out, run
+    assert by_rule["known"] == {each.rule for each in KIND.defects()} - left_out - {
+        "tensors.round-trip"
+    }
+    # A shared check that has changed since the recording does not run. Most must.
+    assert len(exercised & KIND.adopts.keys()) >= 0.8 * len(KIND.adopts), run
+    on_grpc = [each for each in run.results if "grpc" in each["case"]]
+    assert len(on_grpc) > 100
+    if with_grpc:
+        assert sum(each["outcome"] == "passed" for each in on_grpc) > 80, run
+    else:
+        assert {each["outcome"] for each in on_grpc} == {"not-run"}
+        assert all("pytest-servecheck[tfserving]" in each["message"] for each in on_grpc)
+
+
+@pytest.mark.parametrize("with_grpc", WAYS)
+def test_each_planted_fault_fails_its_check(tmp_path, with_grpc):
+    faults = {check: fault for check, fault in FAULTS.items() if fault.needs_grpc == with_grpc}
+
+    run = replay(tmp_path, "faults", with_grpc, *(f"--servecheck-rule={each}" for each in faults))
+
+    ends = {check: (run.result(check)["outcome"], run.result(check)["symptom"]) for check in faults}
+    assert ends == {check: ("failed", fault.symptom) for check, fault in faults.items()}, run
+    assert NOT_RECORDED not in run.output
+
+
+def test_each_rule_has_a_planted_fault_or_a_real_defect():
+    tripped = {check.partition(":")[0] for check in FAULTS} | {each.rule for each in KIND.defects()}
+
+    assert sorted(OWN_RULES - tripped) == []
+
+
+def test_adopted_rules_and_those_of_defects_exist():
+    shared = {rule.id for rule in all_rules() if rule.api != API}
+
+    assert KIND.adopts.keys() <= shared
+    assert {each.rule for each in KIND.defects()} <= OWN_RULES | KIND.adopts.keys()
+
+
+def test_other_servers_get_none_of_its_rules():
+    triton = server_kind("triton")
+
+    assert [rule.id for rule in all_rules() if rule.api == API and triton.own_form_of(rule)] == []
