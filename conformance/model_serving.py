@@ -18,8 +18,7 @@ from pytest_servecheck.servers.tfserving.stored import chosen_signature
 from pytest_servecheck.user_models.bench import Bench
 from pytest_servecheck.user_models.calls import Caller, Refusal
 from pytest_servecheck.user_models.catalog import UserModel
-from pytest_servecheck.user_models.first_answers import first_answers
-from pytest_servecheck.user_models.inputs import Inputs
+from pytest_servecheck.user_models.inputs import Inputs, stack
 from pytest_servecheck.user_models.signature import Signature
 
 # What no other input would have mended.
@@ -33,7 +32,8 @@ def test_row_form_agrees(bench: Bench, model: UserModel, version: str, check: Ch
     if not trial.signature.max_batch:
         raise Unsupported("The row form is for a model with a batch axis, and this has none.")
     names = trial.steady_outputs(check.notes)
-    batches = [answer for _, answer in trial.batches[:1]] if trial.rows else []
+    rows = trial.rows[: trial.signature.max_batch]
+    batches = [trial.call(stack([row.inputs for row in rows]))] if rows[1:] else []
 
     for in_columns in (trial.answer, *batches):
         try:
@@ -88,11 +88,13 @@ def _answers(
     }
     settings = ModelSettings().model_copy(update=own)
     call = Caller(server, replace(model, settings=settings), version, signature)
-    try:
-        first_answers(call, Inputs(signature, settings), [])
-    except Refusal as refusal:
-        if not any(each.rule in _FAULTS_OF_THE_MODEL for each in explain(refusal.said)):
-            return False
-        refusal.observed = f"The model is READY, and its signature {name!r} cannot run."
-        raise
-    return True
+    for guess in Inputs(signature, settings).guesses():
+        try:
+            call(guess.inputs)
+        except Refusal as refusal:
+            if any(each.rule in _FAULTS_OF_THE_MODEL for each in explain(refusal.said)):
+                refusal.observed = f"The model is READY, and its signature {name!r} cannot run."
+                raise
+        else:
+            return True
+    return False

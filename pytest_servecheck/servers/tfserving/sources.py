@@ -30,6 +30,7 @@ _BY_SOURCE = {
         "protocol.named-outputs",
         "protocol.named-version",
         "protocol.shape-includes-batch",
+        "loading.format-answers",
         "tensors.size-one-axis",
         "batching.size-order",
         "batching.sizes",

@@ -13,6 +13,8 @@ class Fault:
     request: str
     edit: Callable
     needs_grpc: bool = False
+    # A request that the fault leads to, and the recorded one whose reply it gets.
+    borrows: tuple[str, str] = ("", "")
 
 
 def in_json(change):
@@ -73,7 +75,9 @@ FAULTS = {
         "HTTP 500", "POST", lambda reply: {**reply, "code": 200 if reply["code"] == 200 else 500}
     ),
     "protocol.latest-version:http-json": Fault("wrong values", "POST", _FROM_VERSION_2),
-    "protocol.version-status:http": Fault("wrong versions", "GET", _FIRST_VERSION_ONLY),
+    "protocol.version-status:http": Fault(
+        "wrong versions", "GET .*versioned$", _FIRST_VERSION_ONLY
+    ),
     "protocol.version-label:http-json": Fault("wrong values", "POST .*canary", _FROM_VERSION_2),
     "protocol.malformed-tensor-proto:too-short-grpc-raw": Fault(
         "gRPC INTERNAL",
@@ -105,6 +109,7 @@ FAULTS = {
         "wrong values",
         "POST .*merged",
         lambda reply: {"code": 200, "body": '{"outputs": [[2, 4, 6, 8]]}'},
+        borrows=("single_row_merged/metadata", "single_row_tensorflow/metadata"),
     ),
     "model.row-form:bilstm": Fault("wrong values", "POST", _REVERSED),
     "model.other-signatures:two_signatures": Fault(

@@ -10,8 +10,8 @@ from pytest_servecheck.servers.tfserving.layout import layout
 from tests.running import PROJECT, run_servecheck, write_files
 
 TEXT_CLASSIFIER = BILSTM["tensorflow"]
-# Hypothesis draws other inputs in each of its versions, so those checks cannot be replayed.
-_NOT_DRAWN = "not test_drawn_tensors_survive and not test_edge_inputs"
+# Hypothesis draws other inputs in each of its versions, and the last measures the process.
+_REPLAYABLE = "not (test_drawn_tensors_survive or test_edge_inputs or the_saved_inputs)"
 _SETTINGS = '[tool.servecheck.models.bilstm]\nsamples = ["tokens.json"]\n'
 
 
@@ -28,7 +28,7 @@ def run_on_tape(folder, mode, *arguments, program=sys.executable):
     write_files(folder, {"pyproject.toml": _SETTINGS, "tokens.json": tokens})
     return run_servecheck(
         folder,
-        *("-p", "tests.servers.tfserving.tape", f"--tape={mode}", "-k", _NOT_DRAWN, "-q"),
+        *("-p", "tests.servers.tfserving.tape", f"--tape={mode}", "-k", _REPLAYABLE, "-q"),
         *(f"--servecheck-target=tfserving+local:{program}", "--servecheck-gpu=off"),
         *("--servecheck-models=models", *arguments),
         env={"PYTHONPATH": PROJECT},

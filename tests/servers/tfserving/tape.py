@@ -193,6 +193,8 @@ class Player(Deck):
         patch.setattr(pool, "_is_sound", sound_unless_shown_otherwise)
 
     def reply(self, key, ask):
+        fault = self._faults.get(self.check)
+        key = key.replace(*fault.borrows) if fault else key
         with self.lock:
             if (self.check, key) not in self._left:
                 runs = self._tape["checks"].get(self.check, {}).get(key) or self._elsewhere.get(key)
@@ -201,7 +203,6 @@ class Player(Deck):
                 self._left[self.check, key] = [at for at, count in runs for _ in range(count)]
             left = self._left[self.check, key]
             reply = self._tape["replies"][left.pop(0) if left[1:] else left[0]]
-        fault = self._faults.get(self.check)
         return fault.edit(reply) if fault and re.match(fault.request, key) else reply
 
 

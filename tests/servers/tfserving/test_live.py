@@ -57,7 +57,11 @@ def test_the_whole_suite_passes(tmp_path):
     )
 
     run = run_servecheck(
-        tmp_path, f"--servecheck-target={SPEC}", "--servecheck-models=models", timeout_s=1800
+        tmp_path,
+        f"--servecheck-target={SPEC}",
+        "--servecheck-models=models",
+        timeout_s=1800,
+        report="report",
     )
 
     assert run.exit_code == 0, run

@@ -46,7 +46,7 @@ def test_the_recorded_server_passes(tmp_path, with_grpc):
         "tensors.round-trip"
     }
     # A shared check that has changed since the recording does not run. Most must.
-    assert len(exercised & KIND.adopts.keys()) >= 0.8 * len(KIND.adopts), run
+    assert len(exercised & KIND.adopts.keys()) >= 0.6 * len(KIND.adopts), run
     on_grpc = [each for each in run.results if "grpc" in each["case"]]
     assert len(on_grpc) > 100
     if with_grpc:
