@@ -100,7 +100,7 @@ class Server:
         __tracebackhide__ = True
         name = self._stage(model)
         if not self.repository.is_loaded(name):
-            status = self.repository.load(name, timeout_s)
+            status = self._ask_to_load(model, name, timeout_s)
             if not status.ok:
                 observed = f"The model {name} did not load."
                 raise CheckFailed("load refused", observed, evidence=str(status))
@@ -110,7 +110,7 @@ class Server:
         self, model: Model | str | os.PathLike[str], timeout_s: float | None = None
     ) -> Status:
         """Ask for a load, even of a loaded model, and return the answer, a refusal too."""
-        return self.repository.load(self._stage(model), timeout_s)
+        return self._ask_to_load(model, self._stage(model), timeout_s)
 
     def upload(self, model: Model) -> Status:
         """Ask for a load with the model's files in the request, and return the answer."""
@@ -210,6 +210,14 @@ class Server:
     @property
     def _timeout_s(self) -> float:
         return self.target.settings.request_timeout
+
+    def _ask_to_load(self, model: object, name: str, timeout_s: float | None) -> Status:
+        status = self.repository.load(name, timeout_s)
+        # A running server was not surveyed, so only a refusal tells which backends it lacks.
+        is_unsurveyed = self.target.how == "url" and isinstance(model, Model)
+        if is_unsurveyed and self._control.lacks_backend(status):
+            raise NotRun(f"The running server has no backend for {name}. Check its image instead.")
+        return status
 
     def _stage(self, model: Model | str | os.PathLike[str]) -> str:
         self.require("model-control")

@@ -91,6 +91,9 @@ class Control(ABC):
     # Whether `load` can send a model's files, which is how a running server gets a zoo model.
     takes_uploads = True
 
+    def lacks_backend(self, refusal: Status) -> bool:
+        return False
+
     def note_staged(self, name: str, files: Files) -> None:  # noqa: B027 (most need not know)
         """These are now the files of a model, loaded or not."""
 

@@ -3,10 +3,12 @@
 import re
 import ssl
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 import trustme
 
+from pytest_servecheck.core.outcome import NotRun
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from tests.launchers.booting import booted, failure_to_boot
 from tests.launchers.forwarder import forwarding
@@ -85,6 +87,13 @@ def test_when_allowed_the_zoo_is_sent_and_taken_back(running, behind_tls, tmp_pa
     # The last rule's model has the name of one that the server was serving already.
     assert outcomes == set(zip(rules, ("passed", "known", "not-run"), strict=True))
     assert [entry.name for entry in running.index() if entry.state == "READY"] == [ADD_SUB.name]
+
+
+def test_a_backend_that_the_running_server_lacks_is_no_failure(running, tmp_path):
+    url = f"triton+url:http://{running.endpoints['http'].address}"
+
+    with booted(tmp_path, url, 'allow = "load"') as server, pytest.raises(NotRun, match="backend"):
+        server.load(replace(ADD_SUB, name="graph", runtime="torch", files={"model.pt": b"-"}))
 
 
 def test_a_secret_in_a_failure_of_the_users_own_test_is_masked(behind_tls, tmp_path):

@@ -91,6 +91,9 @@ class TritonControl(Control):
         document = {"parameters": {"config": json.dumps(config)}}
         return self._http.post(f"{_repository_path(name)}/load", document, timeout_s).status
 
+    def lacks_backend(self, refusal: Status) -> bool:
+        return bool(re.search(r"unable to find (backend library|'libtriton_)", refusal.message))
+
     def unload(self, name: str) -> Status:
         return self._http.post(f"{_repository_path(name)}/unload", {}).status
 
