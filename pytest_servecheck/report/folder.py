@@ -29,10 +29,8 @@ def prepare_folder(folder: Path) -> None:
             raise PermissionError(0, "Permission denied")
         if (earlier := folder / "report.json").exists():
             earlier.replace(folder / "report.previous.json")
-        logs = folder / "logs"
-        for file in (*(folder / name for name in _VIEWS), *copied_logs(folder), logs / _COPIED):
-            if os.path.lexists(file):
-                file.unlink()
+        for file in (*copied_logs(folder), *(folder / name for name in (*_VIEWS, _COPIED))):
+            file.unlink(missing_ok=True)
     except OSError as error:
         raise BadInput(
             f"The report cannot be written to {folder}: {error.strerror}.",
@@ -69,7 +67,7 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
 def copy_logs(logs: Iterable[Path], folder: Path, secrets: Iterable[str], prefix: str = "") -> None:
     (folder / "logs").mkdir(exist_ok=True)
     for log in logs:
-        with (folder / "logs" / _COPIED).open("ab") as names:
+        with (folder / _COPIED).open("ab") as names:
             names.write(os.fsencode(f"{prefix}{log.name}\n"))
         with (
             log.open(encoding="utf-8", errors="replace") as source,
@@ -79,6 +77,6 @@ def copy_logs(logs: Iterable[Path], folder: Path, secrets: Iterable[str], prefix
 
 
 def copied_logs(folder: Path) -> list[Path]:
-    listing = folder / "logs" / _COPIED
+    listing = folder / _COPIED
     names = os.fsdecode(listing.read_bytes()).splitlines() if listing.is_file() else []
-    return sorted(each for each in listing.parent.glob("*.log") if each.name in names)
+    return sorted(each for each in folder.glob("logs/*.log") if each.name in names)

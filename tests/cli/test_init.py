@@ -66,6 +66,8 @@ def written():
         ({"Dockerfile": f"FROM {IMAGE}@sha256:0a"}, [f"triton+image:{IMAGE}@sha256:0a"]),
         ({"Dockerfile": "FROM docker.io/tensorflow/serving:2.19.0"}, ["tfserving:2.19.0"]),
         ({"Dockerfile": "FROM seldonio/mlserver:1.7.1"}, ["mlserver:1.7.1"]),
+        ({"Dockerfile": "# ==========\n" * 40 + STAGES}, ["triton:24.10"]),
+        ({"Dockerfile": STAGES, "dockerfile.py": "from triton import x"}, ["triton:24.10"]),
         ({"compose.yaml": SERVICE}, ["triton:24.10"]),
         ({"compose.yaml": SERVICE, ".env": "export TAG='24.08' # old"}, ["triton:24.08"]),
         ({"compose.yaml": BUILT, "server/Dockerfile": STAGES}, ["triton:24.08"]),

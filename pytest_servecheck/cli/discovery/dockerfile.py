@@ -10,7 +10,7 @@ from pytest_servecheck.cli.discovery.files import read_text
 from pytest_servecheck.cli.discovery.images import Image, substitute
 
 _NAME = re.compile(r"(?i)(.*[._-])?(docker|container)file([._-](?!.*(ignore|md|bak|orig)$).*)?")
-_FROM = re.compile(r"(?i)(?:--\S+\s+)*(\S+)(?:\s+as\s+(\S+))?")
+_FROM = re.compile(r"(?i)(?:--\S+\s+)*(\S+)(?:\s+as\s+(\S+))?\s*(?:#.*)?")
 _ASSIGNMENT = re.compile(r"""(\w+)(=(?:"[^"]*"|'[^']*'|\S)*)?""")
 _HEREDOC = re.compile(r"""(?<!\S)<<-?["']?([A-Za-z_]\w*)""")
 
@@ -30,7 +30,7 @@ def base_images(file: Path, given: Mapping[str, str], stage: str = "") -> list[I
                 if name in given or default:
                     value = substitute(_unquoted(default[1:]), arguments)
                     arguments[name] = given.get(name, value)
-        elif keyword == "FROM" and (match := _FROM.match(rest)):
+        elif keyword == "FROM" and (match := _FROM.fullmatch(rest)):
             base = substitute(_unquoted(match[1]), arguments)
             name = (match[2] or str(len(stages))).lower()
             stages[name] = stages.get(base.lower()) or Image(base, file, is_base=True)
@@ -43,7 +43,7 @@ def _unquoted(text: str) -> str:
 
 
 def _instructions(text: str) -> Iterator[tuple[str, str]]:
-    escape = "`" if re.match(r"(?i)(#.*=.*\n)*#\s*escape\s*=\s*`", text) else "\\"
+    escape = "`" if re.match(r"(?i)(#[^=\n]*=.*\n)*#\s*escape\s*=\s*`", text) else "\\"
     lines, whole = iter(text.split("\n")), ""
     for line in lines:
         if not line.strip() or line.lstrip().startswith("#"):
