@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -51,6 +52,14 @@ def cached(name: str, build: Callable[[Path], None], progress: Progress) -> Path
         cause = f"The cache at {cache_root()} cannot be written: {error.strerror or error}."
         raise SetupError(cause, MOVE_THE_CACHE) from None
     return entry
+
+
+def writable_folder(name: str) -> Path | None:
+    """A place in the cache for what is merely slow to make again. None if it is read-only."""
+    folder = cache_root() / "entries" / name
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
 
 
 def empty_cache() -> None:

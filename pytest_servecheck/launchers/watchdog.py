@@ -43,7 +43,9 @@ def main() -> None:
     finally:
         # More than one round, since a process may fork while the others are killed.
         for _ in range(5):
-            kill(psutil.Process().children(recursive=True))
+            if not (family := psutil.Process().children(recursive=True)):
+                break
+            kill(family)
         remove_shared_memory(job["name"])
         shutil.rmtree(job["scratch"], ignore_errors=True)
     with suppress(BrokenPipeError):

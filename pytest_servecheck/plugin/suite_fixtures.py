@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pytest
 
 from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.environments.cache import writable_folder
 from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
@@ -78,6 +79,6 @@ def search(request: pytest.FixtureRequest) -> Search:
         check,
         is_known=lambda failure: judge.known_defect(failure) is not None,
         folder=(run.plan.settings.report or run.folder.path) / "inputs",
-        scratch=run.folder.path / "hypothesis",
+        scratch=writable_folder("hypothesis") or run.folder.path / "hypothesis",
         replay=run.replay,
     )
