@@ -14,6 +14,7 @@ from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.harness.backstage import Backstage
 from pytest_servecheck.harness.boot import Surroundings, boot
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES, GpuRefused
@@ -36,6 +37,7 @@ class Pool:
         self._shared: Server | None = None
         # Who had the shared server started with options of their own, if anyone.
         self._keeper: Hashable = None
+        self._backstage = Backstage()
         self._unstartable: set[Target] = set()
         # What a target's first server claimed holds for its later ones, after it has stopped too.
         self._first: dict[Target, Server] = {}
@@ -78,12 +80,19 @@ class Pool:
         if target not in self.records:
             self.release()
             self._shared, self._keeper = self._start_shared(target), None
-        server = self._boot_again(target, options)
+        spare = self._backstage.take() if options == StartOptions() else None
+        server = spare or self._boot_again(target, options)
         self._lend(server, 0)
         if not server_kind(target.server).loads_at_start:
             for name in options.load_at_start:
                 server.repository.load(name, options.load_timeout_s)
         return server
+
+    def expect_own(self, target: Target) -> None:
+        """A check will soon want a server of its own. On a GPU it would hold memory until then."""
+        record = self.records.get(target)
+        if record and record.device == "cpu" and target not in self._unstartable:
+            self._backstage.prepare(lambda: self._boot_again(target, StartOptions()))
 
     def find_death(self, failure: BaseException | None) -> ServerDied | None:
         """A server that died during the check is the failure, whatever else the check saw."""
@@ -103,16 +112,19 @@ class Pool:
             fix=ending.fix,
         )
 
-    def finish_check(self, failure: BaseException | None) -> None:
+    def finish_check(self, failure: BaseException | None, *, wait: bool = True) -> None:
         """Stop the check's own servers, and the shared one if the check may have spoiled it."""
         servers, self.in_use = list(self.in_use), {}
         for server in servers:
-            if server is not self._shared:
+            if server is not self._shared and not wait and server.device == "cpu":
+                self._backstage.stop(server)
+            elif server is not self._shared:
                 server.stop()
             elif server.target.how != "url" and not _is_sound(server, failure):
                 self.release()
 
     def release(self) -> None:
+        self._backstage.clear()
         server, self._shared = self._shared, None
         if server:
             self.in_use.pop(server, None)

@@ -21,7 +21,12 @@ class Execution:
     def __init__(self, run: Run, pool: Pool) -> None:
         self._plan = run.plan
         self._pool = pool
+        self._next: pytest.Item | None = None
         self._failure: BaseException | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        self._next = nextitem
 
     # Registered after pytest's own runner, so it is called before any fixture is set up.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -42,6 +47,12 @@ class Execution:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
+        if (target := target_of(item)) and target == target_of(self._next):
+            assert self._next
+            if CHECK in self._next.stash and "start_server" in getattr(
+                self._next, "fixturenames", ()
+            ):
+                self._pool.expect_own(target)
         try:
             yield
         except Exception as error:
@@ -58,7 +69,7 @@ class Execution:
         try:
             yield
         finally:
-            self._pool.finish_check(self._failure)
+            self._pool.finish_check(self._failure, wait=CHECK not in item.stash)
             if target_of(nextitem) != target_of(item):
                 self._pool.release()
 
