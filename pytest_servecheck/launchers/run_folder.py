@@ -48,6 +48,10 @@ class RunFolder:
         log_file = self.path / "logs" / f"{file_name(label)}-{server}.log"
         return Workspace(name, scratch, log_file, self.path)
 
+    def logs(self) -> list[Path]:
+        """A start that was refused, as for a GPU, leaves an empty one."""
+        return [log for log in (self.path / "logs").iterdir() if log.stat().st_size]
+
     def is_first_to(self, deed: str) -> bool:
         """True for just one of the workers that ask."""
         try:

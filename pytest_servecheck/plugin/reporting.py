@@ -104,7 +104,7 @@ class Reporting:
             try:
                 file = write_report(report, folder, [self._run.recorder.folder])
                 self._written.append(f"Report: {file}")
-                copy_logs(self._logs.iterdir(), folder, self._run.plan.secrets())
+                copy_logs(self._run.folder.logs(), folder, self._run.plan.secrets())
             except OSError as error:
                 report.problems.append(f"Writing to {folder} failed: {error.strerror}.")
                 report.passed = False

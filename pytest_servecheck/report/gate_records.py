@@ -43,7 +43,7 @@ class Drift(BaseModel):
     output: str
     drifted: bool
     values: int
-    # How many lie past both the tolerance and the noise.
+    # How many differ by more than the noise.
     differing: int
     # None for bytes.
     largest_absolute: float | None = None

@@ -173,7 +173,7 @@ def test_numpy_2_under_an_old_stub(tmp_path):
 
 def test_defects_of_24_10(tmp_path):
     defects = {
-        "lifecycle.dead-worker-health": "stays ready",
+        "lifecycle.dead-worker": "stays ready",
         "dlpack.empty-accepted:1x3x0x8": "zero-size crop",
         "lifecycle.iterative-one-request": "START and END",
     }

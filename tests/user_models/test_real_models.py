@@ -12,7 +12,7 @@ from tests.running import run_command
 from tests.user_models.real_models import BUILDERS
 from tests.user_models.writing import check_models, outcomes_of
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.matrix]
 
 
 def exporters():
@@ -34,6 +34,6 @@ def test_real_models_pass(tmp_path):
     for name in BUILDERS:
         outcomes = outcomes_of(run, name)
         assert outcomes.pop("expected") == "not-run"
-        assert list(outcomes.values()) == ["passed"] * 14, (name, outcomes)
+        assert list(outcomes.values()) == ["passed"] * 15, (name, outcomes)
     assert run.result("model.together")["message"] == "3 of 3 models answered."
     assert [each["warnings"] for each in run.results if each["warnings"]] == []
