@@ -76,6 +76,9 @@ def read_entries(repository: Path) -> dict[str, Entry]:
     if not is_present(path):
         return {}
     configs = _parse(path).model_config_list.config
+    if not configs:
+        fix = "Give each model a `config` in `model_config_list`. A # comment runs to the next LF."
+        raise Damaged(path, "lists no model, so the server would serve none", fix)
     return {PurePosixPath(each.base_path).name: _entry(each) for each in configs}
 
 

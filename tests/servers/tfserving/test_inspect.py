@@ -77,6 +77,12 @@ def test_a_config_with_a_bom_is_refused_as_the_server_refuses_it(tmp_path):
         find_models(repository)
 
 
+def test_a_config_that_is_one_long_comment_is_not_taken_for_none(tmp_path):
+    (cause,) = errors(with_config(tmp_path, "", newline="\r"))
+
+    assert "lists no model" in cause
+
+
 def test_a_pinned_version_is_read_in_place_of_the_newest(tmp_path):
     repository = with_config(tmp_path, "model_version_policy { specific { versions: 2 } }")
     (repository / "m/2/saved_model.pb").write_bytes(b"")
