@@ -188,7 +188,9 @@ def test_drawn_tensors_survive(
     for_json = client.transport in _JSON
     # Draws may miss these, and a server that fails on them must do so every time.
     awkward = {"BYTES": as_tensor(_NOT_UTF8), **{name: _non_finite(name) for name in _FLOATS}}
-    examples = [{"x": awkward[datatype]}] if datatype in awkward and not for_json else []
+    if for_json:
+        awkward = {"FP32": np.array([[2**-130]], np.float32), "FP64": np.array([[2**-1040]])}
+    examples = [{"x": awkward[datatype]}] if datatype in awkward else []
     search(_matrices(datatype, for_json=for_json), trial, count=12, examples=examples)
 
 
