@@ -24,6 +24,9 @@ _NOT_LOADED = re.compile(
     r"[Mm]odel '([^'\n]+)' is not ready|unknown model:? '([^'\n]+)'|Model (\S+) is not ready"
 )
 
+# Such a refusal is ours, and no fault of the model's.
+_HOSTING_LIMIT = re.compile(r"A hosted backend [^\n]*? Use Triton's image\.")
+
 
 class LoadRefused(CheckFailed):
     def __init__(self, name: str, wanted_by: str, status: Status) -> None:
@@ -141,6 +144,8 @@ class Stage:
             failure.observed = f"The load of {model.name} did not return. {failure.observed}"
             failure.fix = "If it is only slow, raise the model's 'load-timeout'."
             raise
+        if server.spec.hosted and (limit := _HOSTING_LIMIT.search(status.message)):
+            raise NotRun(f"{model.name} cannot run here. {limit[0]}")
         if not status.ok:
             raise LoadRefused(model.name, wanted_by.name, status)
         self.load_seconds.setdefault(model.name, time.monotonic() - began)
