@@ -63,6 +63,20 @@ class Target:
         return self.origin / Path(self.what).expanduser()
 
 
+def image_of(target: Target, official: str, release: str) -> str:
+    """`official` is the maker's name for it, with `{release}` in its tag."""
+    name = target.settings.image or official
+    if "{release}" not in name:
+        if ":" in name.rpartition("/")[2]:
+            raise BadInput(
+                f"The 'image' setting {name!r} has a fixed tag, so every release would run it.",
+                "Leave the tag out, put {release} in it, or use the target "
+                f"{target.server}+image:{name}.",
+            )
+        name += f":{official.rpartition(':')[2]}"
+    return name.replace("{release}", release)
+
+
 def baseline_name(spec: str, candidates: Container[str]) -> str:
     return f"{spec} (baseline)" if spec in candidates else spec
 

@@ -9,7 +9,7 @@ from tests.images import IMAGE
 from tests.launchers.booting import booted
 from tests.launchers.forwarder import forwarding
 from tests.launchers.places import CONTAINER, PROCESS
-from tests.running import run_pytest, run_servecheck, write_files
+from tests.running import PROJECT, run_pytest, run_servecheck, write_files
 from tests.user_models.faulty_models import FAULTY
 from tests.user_models.sound_models import MERGED
 from tests.user_models.test_sound_models import snapshot
@@ -18,6 +18,7 @@ from tests.user_models.writing import (
     assert_fails_once,
     calling,
     check_models,
+    config,
     ensemble,
     model,
     outcomes_of,
@@ -233,3 +234,16 @@ def test_models_run_in_a_container_with_the_releases_defaults(tmp_path):
     assert "Unread: heavy/1/weights.bin" in run.result("model.files:heavy")["message"]
     assert run.result("model.together")["message"] == "3 of 3 models answered."
     assert snapshot(tmp_path / "models") == before
+
+
+def test_what_a_hosted_backend_cannot_do_is_not_the_models_fault(tmp_path):
+    files = {
+        "config.pbtxt": config(inputs=("x BF16 [4]",), backend="onnxruntime"),
+        "1/model.onnx": (PROJECT / "model_zoo/dense/model.onnx").read_bytes(),
+    }
+
+    run = check_models(write_project(tmp_path, {"half": files}), ANSWERS)
+
+    result = run.result("model.answers:half")
+    assert (run.exit_code, result["outcome"]) == (1, "not-run"), run
+    assert "cannot carry TYPE_BF16. Use Triton's image" in result["message"]

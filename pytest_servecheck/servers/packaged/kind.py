@@ -20,7 +20,7 @@ from pytest_servecheck.core.launch import LaunchSpec, Progress, StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Unsupported
 from pytest_servecheck.core.settings import expand_variables
-from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.target import Target, image_of
 from pytest_servecheck.environments.installer import python_environment
 from pytest_servecheck.environments.interpreters import find_python
 from pytest_servecheck.protocols.messages import Status
@@ -85,16 +85,7 @@ class PackagedServer(ServerKind):
     def image(self, target: Target) -> str:
         if target.how == "image":
             return target.what
-        name = target.settings.image or self.official_image
-        if "{release}" not in name:
-            if ":" in name.rpartition("/")[2]:
-                raise BadInput(
-                    f"The 'image' setting {name!r} has a fixed tag, so every release would run it.",
-                    "Leave the tag out, put {release} in it, or use the target "
-                    f"{self.name}+image:{name}.",
-                )
-            name += f":{self.official_image.rpartition(':')[2]}"
-        return name.replace("{release}", self.version_of(target))
+        return image_of(target, self.official_image, self.version_of(target))
 
     def require_runtime(
         self, runtime: str, identity: Identity, spec: LaunchSpec, stack: Mapping[str, str]

@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 from pytest_servecheck.core.errors import BadInput
-from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.target import Target, image_of
 from pytest_servecheck.servers.tfserving.releases import RELEASES, is_tag, number, version_of
 
 OFFICIAL_IMAGE = "tensorflow/serving:{release}"
@@ -41,15 +41,7 @@ def expand(target: Target) -> list[Target]:
 def image_name(target: Target) -> str:
     if target.how == "image":
         return target.what
-    name = target.settings.image or OFFICIAL_IMAGE
-    if "{release}" not in name:
-        if ":" in name.rpartition("/")[2]:
-            raise BadInput(
-                f"The 'image' setting {name!r} has a fixed tag, so every release would run it.",
-                f"Leave the tag out, put {{release}} in it, or use tfserving+image:{name}.",
-            )
-        name += ":{release}"
-    return name.replace("{release}", target.what)
+    return image_of(target, OFFICIAL_IMAGE, target.what)
 
 
 def describe(target: Target) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_servecheck.core.errors import BadInput
-from pytest_servecheck.core.target import Target
+from pytest_servecheck.core.target import Target, image_of
 from pytest_servecheck.servers.triton.releases import (
     NEWEST,
     RELEASES,
@@ -55,15 +55,7 @@ def release_of(target: Target, env: Mapping[str, str]) -> Release | None:
 def image_name(target: Target) -> str:
     if target.how == "image":
         return target.what
-    name = target.settings.image or OFFICIAL_IMAGE
-    if "{release}" not in name:
-        if ":" in name.rpartition("/")[2]:
-            raise BadInput(
-                f"The 'image' setting {name!r} has a fixed tag, so every release would run it.",
-                f"Leave the tag out, put {{release}} in it, or use the target triton+image:{name}.",
-            )
-        name += ":{release}-py3"
-    return name.replace("{release}", _release(target.what).tag)
+    return image_of(target, OFFICIAL_IMAGE, _release(target.what).tag)
 
 
 def describe(target: Target) -> str:
