@@ -37,7 +37,8 @@ def add_typed_contents(reply):
 
 
 def read_the_id_as_a_number(reply):
-    reply["id"] = str(int(reply["id"]))
+    if "id" in reply:
+        reply["id"] = str(int(reply["id"]))
 
 
 @on("infer")
