@@ -1,4 +1,4 @@
-"""Rebuild the zoo's ONNX, TorchScript and SavedModel files: `tox -e zoo`, or with a folder to
+"""Rebuild the zoo's files that have a `build.py`: `tox -e zoo`, or with a folder to
 write into, `python -m pytest_servecheck.model_zoo.rebuild FOLDER`."""
 
 from __future__ import annotations
