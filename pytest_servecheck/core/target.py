@@ -17,6 +17,10 @@ How = Literal["release", "image", "local", "url"]
 
 _SPEC = re.compile(r"(?P<server>[\w-]+)(?:\+(?P<how>[^:]*))?:(?P<what>.+)")
 _WRITTEN_HOWS = ("image", "local", "url")
+_HOW_TO_WRITE = (
+    "Write SERVER[+HOW]:WHAT, such as triton:24.10, triton+local:2.51, triton+image:NAME for an "
+    "image or triton+url:URL for a running server."
+)
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,9 @@ def baseline_name(spec: str, candidates: Container[str]) -> str:
 
 def parse_target(spec: str) -> Target:
     match = _SPEC.fullmatch(spec.strip())
-    if not match:
-        raise BadInput(
-            f"{redact(spec)!r} is not a target.",
-            "Write SERVER[+HOW]:WHAT, such as triton:24.10 or triton+local:2.51.",
-        )
+    # A bare URL fits the pattern, with its scheme as the server.
+    if not match or match["server"] in ("http", "https"):
+        raise BadInput(f"{redact(spec)!r} is not a target.", _HOW_TO_WRITE)
     how = match["how"]
     if how is not None and how not in _WRITTEN_HOWS:
         raise BadInput(f"{how!r} is no way to run a server.", suggest(how, _WRITTEN_HOWS))

@@ -64,6 +64,8 @@ def test_a_typed_path_starts_at_the_working_folder(tmp_path):
     [
         ("", "'' is not a target. Write SERVER[+HOW]:WHAT"),
         ("triton", "'triton' is not a target"),
+        ("nvcr.io/nvidia/tritonserver:24.10-py3", "triton+image:NAME for an image"),
+        ("http://127.0.0.1:8000", "triton+url:URL for a running server"),
         ("trition:24.10", "Did you mean 'triton'?"),
         ("triton+locl:2.51", "Did you mean 'local'?"),
         ("triton:24.1", "'24.1' is no Triton release"),

@@ -51,7 +51,7 @@ FAULTY = {
         model(at_load="import sentencepiece"),
         "loads",
         "load refused",
-        ("imports sentencepiece, which the server's Python does not have",),
+        ("imports sentencepiece, which the server's Python does not have", "'requirements'"),
     ),
     "ready_and_broken": Faulty(
         model('return {"y": self.weights @ x}'),
