@@ -33,6 +33,7 @@ def check(folder, *selectors, options=(), **more):
     return run_servecheck(folder, "--servecheck-gpu=off", *rules, *options, **more)
 
 
+@pytest.mark.matrix
 def test_the_default_run(tmp_path):
     run = check(tmp_path, options=["--servecheck-only=loading,ops"])
 

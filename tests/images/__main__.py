@@ -80,4 +80,4 @@ def main(names):
             build_packaged(server, Path(scratch, server))
 
 
-main(sys.argv[1:] or (*RELEASES, "mlserver"))
+main(sys.argv[1:] or RELEASES)

@@ -55,7 +55,7 @@ def test_every_other_check_passes_on_a_fresh_server(run):
 
 
 def test_each_log_is_kept_and_a_flood_is_cut_down(run):
-    logs = list((run[1] / "report/logs").iterdir())
+    logs = list((run[1] / "report/logs").glob("*.log"))
 
     assert len(logs) == len(MISHAPS) + 1
     assert max(log.stat().st_size for log in logs) < 9 * 2**20

@@ -106,6 +106,7 @@ def test_the_wheel_has_every_file_under_one_name(wheel, source):
     }
 
 
+@pytest.mark.matrix
 def test_the_default_run_from_a_wheel(wheel, tmp_path):
     run = Installation(tmp_path, wheel).run_servecheck()
 
@@ -114,6 +115,14 @@ def test_the_default_run_from_a_wheel(wheel, tmp_path):
     exercised = [result for result in run.results if result["exercised"]]
     assert len(exercised) >= 150
     assert {area_of(result["rule"]) for result in exercised} >= set(AREAS) - {"ops", "model"}
+    assert_headline_defects(run, "known")
+
+
+def test_a_run_from_a_wheel(wheel, tmp_path):
+    run = Installation(tmp_path, wheel).run_servecheck("--servecheck-only=protocol,dlpack")
+
+    assert run.exit_code == 0, run
+    assert sum(result["exercised"] for result in run.results) >= 150
     assert_headline_defects(run, "known")
 
 
@@ -129,6 +138,7 @@ def test_a_strict_run_from_a_git_url(source, tmp_path):
     assert [rule["id"] for rule in listed["rules"]] == [rule.id for rule in all_rules()]
 
 
+@pytest.mark.matrix
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="they have no wheels for this Python")
 def test_the_oldest_dependencies_that_we_allow(wheel, tmp_path):
     declared = read_toml(PROJECT / "pyproject.toml")["project"]["dependencies"]

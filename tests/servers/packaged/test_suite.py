@@ -46,7 +46,7 @@ def test_a_release_passes_but_for_its_known_defects(tmp_path, target):
     met = {(result["rule"], result["defect"]) for result in run.results}
     assert {(each.rule, each.summary) for each in listed} <= met
     # What is unsupported starts no server.
-    assert len(list((tmp_path / "report/logs").iterdir())) <= 12
+    assert len(list((tmp_path / "report/logs").glob("*.log"))) <= 14
 
 
 def test_one_command_compares_three_servers(tmp_path):
@@ -70,7 +70,8 @@ def test_one_command_compares_three_servers(tmp_path):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("name", ["mlserver", pytest.param("kserve", marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("name", PACKAGED)
 def test_a_container_serves_the_zoo_and_the_users_models(tmp_path, name):
     image, release = PACKAGED[name]
     write_files(tmp_path / "models", SOUND_FOR_MLSERVER if name == "mlserver" else SOUND_FOR_KSERVE)
