@@ -32,12 +32,14 @@ def _run(options: argparse.Namespace) -> int:
         (read_report(path), chosen)
         for path, chosen in (split_reference(each, Path()) for each in (options.old, options.new))
     )
+    if options.out:
+        # First, so that no earlier verdict is left there if this comparison cannot be made.
+        refuse_to_overwrite([old[0].file, new[0].file], options.out)
+        prepare_folder(options.out)
     report = compare_reports(old, new, settings)
     lines = [line for verdict in report.verdicts for line in verdict_lines(verdict)]
     print(*lines, *(f"FAILED: {printable(text)}" for text in report.problems), sep="\n")
     if options.out:
-        refuse_to_overwrite([old[0].file, new[0].file], options.out)
-        prepare_folder(options.out)
         try:
             write_report(report, options.out, [old[0].recordings, new[0].recordings])
         except OSError as error:

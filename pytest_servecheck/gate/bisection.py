@@ -11,7 +11,9 @@ from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.gate.checks import has_run, is_broken, why
 from pytest_servecheck.report.gate_records import Difference
-from pytest_servecheck.report.records import Report
+from pytest_servecheck.report.records import Report, Result
+from pytest_servecheck.report.verdict_text import grouped
+from pytest_servecheck.user_models.recorder import OUTPUTS
 
 # Checks one release: the good one alone, and any other in a gate against it. With rules, only them.
 Probe = Callable[[str, Sequence[str]], Report]
@@ -38,8 +40,13 @@ def bisect(releases: Sequence[str], probe: Probe, progress: Progress) -> Culprit
         raise SetupError(f"The bad end cannot be confirmed. {verdict.errors[0]}")
     if verdict.safe:
         return None
+    suspects, unmeasured = _blocking(report) - _no_worse(report), _not_run(report)
+    if not suspects:
+        raise SetupError(
+            "The bad end cannot be confirmed: what blocks it is no worse than on the good one.",
+            grouped(verdict.blocking)[0],
+        )
     progress(f"{releases[-1]} is bad")
-    suspects, unmeasured = _blocking(report), _not_run(report)
     rules = sorted({rule for rule, _ in suspects})
     rules = [] if any(rule.startswith("gate.") for rule in rules) else rules
     good, bad, skipped = 0, len(releases) - 1, set[int]()
@@ -78,7 +85,24 @@ def _classify(
     found, silent = _blocking(report) & suspects, _not_run(report) - unmeasured
     if found - silent:
         return "bad", ""
-    return ("skipped", ": the checks in question did not run.") if found else ("good", "")
+    # A model that gave no answers has no device or costs either.
+    unanswered = {each.case for each in report.results if each.rule == OUTPUTS and _is_mute(each)}
+    if found or any(rule.startswith("gate.") and case in unanswered for rule, case in suspects):
+        return "skipped", ": the checks in question did not run."
+    return "good", ""
+
+
+def _is_mute(result: Result) -> bool:
+    return bool(result.change) and not (result.recording and result.recording.outputs)
+
+
+def _no_worse(report: Report) -> set[tuple[str, str]]:
+    """These block every release, as a model does that the good one could not compare."""
+    return {
+        (each.rule, each.case)
+        for each in report.results
+        if each.change in ("same", "fixed") or (each.change == "new" and each.rule == OUTPUTS)
+    }
 
 
 def _blocking(report: Report) -> set[tuple[str, str]]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import shorten
-from pytest_servecheck.report.gate_records import Change
+from pytest_servecheck.report.gate_records import Change, Difference
 from pytest_servecheck.report.records import Result
 
 _FAILING = (Outcome.FAILED, Outcome.KNOWN)
@@ -20,6 +21,10 @@ class Finding:
     change: Change
     blocks: bool
     text: str
+    # Of a model: its values were compared, what else blocks, and what is worth a look.
+    is_compared: bool = False
+    objections: Sequence[Difference] = ()
+    warnings: Sequence[str] = ()
 
 
 def has_run(result: Result | None) -> bool:

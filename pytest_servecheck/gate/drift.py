@@ -20,6 +20,8 @@ NOISE_MARGIN = 3
 LOUDEST_NOISE = 0.01
 # Rounding scatters values, so a whole output may move less than a single value may.
 _WHOLE_SHIFT = {"FP16": 5e-3, "BF16": 2e-2, "FP32": 5e-3, "FP64": 5e-3}
+# From this size on a value may be a mask's, such as -1e9, and say nothing of the others' size.
+_SENTINEL = 1e4
 _QUANTILES = np.linspace(0, 1, 21)
 
 
@@ -30,6 +32,12 @@ class Pair:
     request: int
     old: Array
     new: Array
+
+    @property
+    def has_values(self) -> bool:
+        """NaN equals NaN here, whatever each side computed on the way to it."""
+        is_float = datatype_of(self.old) in FLOATS
+        return bool(np.isfinite(_numbers(self.old)).any() if is_float else self.old.size)
 
 
 def measure_drift(
@@ -109,10 +117,9 @@ def _is_past_tolerance(
     datatype = datatype_of(pairs[0].old)
     if settings.comparison(name) or datatype not in FLOATS:
         return False
-    moved, size = (
-        _root_mean_square(_joined(arrays))
-        for arrays in ([_errors(each) for each in pairs], [each.old for each in pairs])
-    )
+    errors, old = _joined([_errors(each) for each in pairs]), _joined([each.old for each in pairs])
+    counts = (errors > 0) | (np.abs(old) < _SENTINEL)
+    moved, size = _root_mean_square(errors[counts]), _root_mean_square(old[counts])
     return moved > _WHOLE_SHIFT[datatype] * size
 
 
@@ -155,4 +162,5 @@ def _root_mean_square(values: Array) -> float:
 def _typical(values: Array) -> float:
     """The median of the sizes above zero, which no mask's -1e9 can inflate."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    sizes = sizes[sizes < _SENTINEL] if (sizes < _SENTINEL).any() else sizes
     return float(np.median(sizes)) if sizes.size else 0.0

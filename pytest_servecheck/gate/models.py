@@ -16,6 +16,8 @@ from pytest_servecheck.report.gate_records import Drift, Recording
 from pytest_servecheck.report.tensor_store import Calls, load_calls
 from pytest_servecheck.user_models.trial import is_among
 
+SYMPTOMS = _SIGNATURE, _FORM, _DRIFT = "changed signature", "changed output", "drift"
+
 
 @dataclass
 class Comparison:
@@ -34,7 +36,7 @@ def compare_recordings(
     assert new.outputs
     found = Comparison()
     if changes := list(signature_changes(old, new)):
-        found.faults["changed signature"] = changes
+        found.faults[_SIGNATURE] = changes
     if old.inputs != new.inputs:
         found.obstacles.append(
             "Its outputs came from different inputs. Gate the candidate with "
@@ -43,6 +45,7 @@ def compare_recordings(
         return found
     calls = load_calls(folders[0] / old.outputs), load_calls(folders[1] / new.outputs)
     device = "cpu" if old.device == new.device == "cpu" else "gpu"
+    has_values = False
     for name, pairs in _pair_outputs(*calls, old.unsteady, found).items():
         noise = old.noise.get(name, 0.0)
         if is_among(name, settings.random):
@@ -50,14 +53,15 @@ def compare_recordings(
         if name in old.unsteady or is_too_noisy(pairs, noise):
             found.obstacles.append(f"On the baseline, {name} varies too much between repeats.")
             continue
+        has_values |= any(each.has_values for each in pairs)
         try:
             found.drift.append(measure_drift(name, pairs, noise, settings, device))
         except CheckFailed as failure:
             found.obstacles.append(failure.observed)
     if drifted := [describe_drift(each) for each in found.drift if each.drifted]:
-        found.faults["drift"] = drifted
-    if not (any(each.values for each in found.drift) or found.faults or found.obstacles):
-        found.obstacles.append("It has no values to compare: its outputs are random or empty.")
+        found.faults[_DRIFT] = drifted
+    if not (has_values or found.faults or found.obstacles):
+        found.obstacles.append("It has no values to compare: its outputs are random, empty or NaN.")
     return found
 
 
@@ -93,17 +97,19 @@ def _pair_outputs(
     """By output. One whose form changed is a fault, and gets no pairs."""
     pairs: defaultdict[str, list[Pair]] = defaultdict(list)
     misshapen: dict[str, str] = {}
+    # Of all requests, since a model that streams may have given no response to one of them.
+    names = dict.fromkeys(name for call in old for response in call for name in response)
     for request, (before, after) in enumerate(zip(old, new, strict=True), start=1):
-        for name in dict.fromkeys(name for response in before for name in response):
+        for name in names:
             was, now = ([each[name] for each in side if name in each] for side in (before, after))
             pairs.setdefault(name, [])
             if list(map(_form, was)) == list(map(_form, now)):
                 pairs[name] += [Pair(request, *both) for both in zip(was, now, strict=True)]
-            elif name not in unsteady or not now or was[0].dtype != now[0].dtype:
+            elif name not in unsteady or (was and (not now or was[0].dtype != now[0].dtype)):
                 misshapen.setdefault(name, f"{name} was {_forms(was)}, and is {_forms(now)}.")
     # A changed declaration has said so already.
     if misshapen and not found.faults:
-        found.faults["changed output"] = list(misshapen.values())
+        found.faults[_FORM] = list(misshapen.values())
     return {name: each for name, each in pairs.items() if name not in misshapen}
 
 

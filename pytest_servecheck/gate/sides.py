@@ -8,8 +8,12 @@ from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.gate.models import SYMPTOMS
 from pytest_servecheck.report.reading import StoredReport
 from pytest_servecheck.report.records import Result, Selected, TargetRecord
+
+# How the result opens that a gate makes up for a check that the candidate lacks.
+ABSENT = "The candidate does not have"
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ def by_selector(results: Iterable[Result], spec: str) -> dict[str, Result]:
 def sides_of(stored: StoredReport) -> dict[str, Side]:
     """By spec. Of a gate's own report the candidates count, as they were before that gate."""
     report = stored.report
-    results = list(map(_ungated, report.results))
+    results = [_ungated(each) for each in report.results if not _is_made_up(each)]
     return {
         target.spec: Side(
             target,
@@ -67,8 +71,13 @@ def baseline_for(candidate: str, sides: Mapping[str, Side], chosen: str, file: P
     )
 
 
+def _is_made_up(result: Result) -> bool:
+    return bool(result.change) and result.message.startswith(ABSENT)
+
+
 def _ungated(result: Result) -> Result:
     plain: dict[str, object] = {"change": None, "blocks": False, "drift": []}
-    if result.change and result.recording and result.recording.outputs:
+    is_the_gates = result.outcome is Outcome.NOT_RUN or result.symptom in SYMPTOMS
+    if result.change and is_the_gates and result.recording and result.recording.outputs:
         plain |= {"outcome": Outcome.PASSED, "symptom": None, "message": ""}
     return result.model_copy(update=plain)

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_servecheck.core.gate_settings import Acceptance
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import Outcome
-from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.core.settings import Settings
-from pytest_servecheck.core.text import labelled, printable
+from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate import stack
-from pytest_servecheck.gate.checks import Finding, compare_check, has_run, is_broken, why
-from pytest_servecheck.gate.costs import compare_costs
-from pytest_servecheck.gate.models import changed_files, compare_recordings, signature_changes
+from pytest_servecheck.gate.checks import Finding, compare_check, is_broken
+from pytest_servecheck.gate.coverage import absent_results, side_errors
+from pytest_servecheck.gate.excuses import Excuses
+from pytest_servecheck.gate.outputs import OutputsJudge
 from pytest_servecheck.gate.sides import Side
-from pytest_servecheck.report.gate_records import Change, Difference, Recording, Verdict
+from pytest_servecheck.report.gate_records import Difference, Verdict
 from pytest_servecheck.report.records import Result, TargetRecord
 from pytest_servecheck.user_models.recorder import OUTPUTS
+
+
+@dataclass(frozen=True)
+class Judgement:
+    # As the candidate gave it, and with its `change` and `blocks`.
+    given: Result
+    result: Result
+    found: Finding
+    # The change in words, with the user's reason if it is accepted.
+    said: Difference
 
 
 class Gate:
@@ -27,170 +36,88 @@ class Gate:
     ) -> None:
         """`recordings` is the candidate's folder of saved tensors."""
         self.baseline = baseline
-        self._folders = (baseline.recordings, recordings)
-        self._settings = settings
-        self._models = settings.for_target(
-            candidate if candidate in settings.targets else None
-        ).models
-        self._verdict = Verdict(
-            baseline=baseline.target.spec, target=candidate, safe=False, models_compared=0, models=0
-        )
-        self._used: set[Acceptance] = set()
-        self._judged: dict[str, tuple[Result, Difference]] = {}
-        self._compared: set[str] = set()
+        self._strict = settings.strict
+        name = candidate if candidate in settings.targets else None
+        self._models = settings.for_target(name).models
+        self._outputs = OutputsJudge(baseline, recordings, settings.max_ratio)
+        self._excuses = Excuses(settings.accept, self._models)
+        self._judged: dict[str, Judgement] = {}
 
-    def judge(self, result: Result, target: TargetRecord) -> tuple[Result, Difference]:
-        """The result with its `change` and `blocks`, and that change in words."""
-        if result.selector not in self._judged:
-            new, old = result.model_copy(), self.baseline.results.get(result.selector)
-            found = compare_check(old, new, strict=self._settings.strict)
-            if new.rule == OUTPUTS:
-                found = self._compare_model(old, new, found, target)
-            said = Difference(rule=new.rule, case=new.case, model=new.model, text=found.text)
-            if found.blocks:
-                new.blocks = self._object_to(said, self._waiver(new), final=is_broken(new))
-            elif found.change == "fixed":
-                self._verdict.fixed.append(said)
-            elif new.outcome is Outcome.FAILED:
-                self._verdict.still_failing.append(said)
-            new.change = found.change
-            self._judged[new.selector] = (new, said)
+    def judge(self, result: Result, target: TargetRecord) -> Judgement:
+        """A check's result may be replaced by a later one, as when its teardown fails."""
+        earlier = self._judged.get(result.selector)
+        if earlier and earlier.given == result:
+            return earlier
+        new, old = result.model_copy(), self.baseline.results.get(result.selector)
+        found = compare_check(old, new, strict=self._strict)
+        if new.rule == OUTPUTS:
+            settings = self._models.get(new.model or "") or ModelSettings()
+            found = self._outputs.judge(old, new, found.change, target, settings)
+        said = Difference(rule=new.rule, case=new.case, model=new.model, text=found.text)
+        if found.blocks and not is_broken(new):
+            is_left_out = new.rule == OUTPUTS and not found.is_compared
+            said.reason = self._excuses.reason(said, by_name=is_left_out)
+            said.reason = said.reason or self._excuses.waiver(new)
+        new.change, new.blocks = found.change, found.blocks and not said.reason
+        self._judged[result.selector] = Judgement(result, new, found, said)
         return self._judged[result.selector]
 
     def conclude(self, side: Side) -> tuple[Verdict, list[Result]]:
         """The verdict, and the candidate's results, with one for each check that it lacks."""
-        verdict, old, new = self._verdict, self.baseline.target, side.target
-        verdict.errors = [
-            *_errors(self.baseline, "baseline", side),
-            *_errors(side, "candidate", side),
-        ]
-        results = list(side.results.values())
+        verdict = Verdict(
+            baseline=self.baseline.target.spec,
+            target=side.target.spec,
+            safe=False,
+            models_compared=0,
+            models=0,
+            errors=side_errors(self.baseline, side),
+        )
+        results, judged = list(side.results.values()), []
         if self.baseline.has_started and side.has_started:
-            results = [self.judge(each, new)[0] for each in (*results, *self._absent(side))]
-            for loss in stack.losses(old, new):
-                self._object_to(loss)
-            verdict.stack_changes = stack.stack_changes(old, new)
-            verdict.release_changes = stack.release_changes(old, new)
-            verdict.holds_for = list(stack.holds_for(self.baseline, side))
-            verdict.warnings += [
-                f"The acceptance of {each} matches nothing. Remove it, or check its spelling."
-                for each in self._settings.accept
-                if each not in self._used
-            ]
+            given = (*results, *absent_results(self.baseline, side))
+            judged = [self.judge(each, side.target) for each in given]
+            results = [each.result for each in judged]
+            for each in judged:
+                self._enter(each, verdict)
+            self._enter_whole(side, results, verdict)
+        compared = {each.result.selector for each in judged if each.found.is_compared}
         due = [each for each in results if each.rule == OUTPUTS]
-        left_out = {each.model for each in due if each.selector not in self._compared}
+        left_out = {each.model for each in due if each.selector not in compared}
         verdict.models = len({each.model for each in due})
         verdict.models_compared = verdict.models - len(left_out)
         verdict.safe = not (verdict.errors or verdict.blocking)
         return verdict, results
 
-    def _object_to(self, said: Difference, waiver: str | None = None, final: bool = False) -> bool:
-        """True if it blocks, and False if the user accepts it."""
-        entries = [e for e in self._settings.accept if e.covers(said.rule, said.case, said.model)]
-        if not final:
-            self._used.update(entries)
-            said.reason = entries[0].reason if entries else waiver
-        (self._verdict.accepted if said.reason else self._verdict.blocking).append(said)
-        return not said.reason
+    def _enter(self, judged: Judgement, verdict: Verdict) -> None:
+        found, said = judged.found, judged.said
+        for objection in found.objections:
+            self._object_to(objection, verdict)
+        verdict.warnings += [f"{said.case}: {text}" for text in found.warnings]
+        if found.blocks:
+            (verdict.accepted if said.reason else verdict.blocking).append(said)
+        elif found.change == "fixed":
+            verdict.fixed.append(said)
+        elif judged.result.outcome is Outcome.FAILED:
+            verdict.still_failing.append(said)
 
-    def _waiver(self, result: Result) -> str | None:
-        own = self._models.get(result.model or "") if area_of(result.rule) == "model" else None
-        return (own and own.waiver(result.rule)) or (result.message if result.waived else None)
-
-    def _absent(self, side: Side) -> Iterator[Result]:
-        served = {each.model for each in side.results.values() if area_of(each.rule) == "model"}
-        for selector, old in self.baseline.results.items():
-            is_due = has_run(old) or old.rule == OUTPUTS
-            if is_due and selector not in side.results and side.selected.keeps(old):
-                is_gone = area_of(old.rule) == "model" and old.model not in served
-                lacks = f"the model {old.model}" if is_gone else "this check"
-                yield Result(
-                    target=side.target.spec,
-                    rule=old.rule,
-                    case=old.case,
-                    model=old.model,
-                    outcome=Outcome.NOT_RUN,
-                    message=f"The candidate does not have {lacks}.",
-                )
-
-    def _compare_model(
-        self, old: Result | None, new: Result, as_check: Finding, target: TargetRecord
-    ) -> Finding:
-        """Also gives `new` the outcome of the comparison. A model that is not compared blocks."""
-        before, after = old and old.recording, new.recording
-        if not (after and after.outputs):
-            changes = signature_changes(before, after) if before and after else ()
-            text = " ".join([f"Not compared{why(new)}", *changes])
-            return Finding(as_check.change, True, text)
-        if not (before and before.outputs):
-            reason = f"on the baseline{why(old)}" if old else "with the baseline, which lacks it."
-            return _left_out(new, as_check.change, f"Not compared {reason}")
-        settings = self._models.get(new.model or "") or ModelSettings()
-        found = compare_recordings(before, after, self._folders, settings)
-        new.drift, files = found.drift, changed_files(before, after)
-        self._weigh(before, after, new, files)
-        if not found.obstacles:
-            self._compared.add(new.selector)
-        if not found.faults:
-            if found.obstacles:
-                return _left_out(new, "same", f"Not compared: {' '.join(found.obstacles)}")
-            new.message = f"As on the baseline, in {', '.join(each.output for each in new.drift)}."
-            return Finding("same", False, new.message)
-        sentences = [text for texts in found.faults.values() for text in texts] + found.obstacles
-        new.outcome, new.symptom = Outcome.FAILED, next(iter(found.faults))
-        fields = [
-            ("Observed", "\n".join(sentences)),
-            (
-                "Cause",
-                f"Likely: {files[0].lower()}{files[1:]}" if files else self._stack_of(target),
-            ),
-            ("Fix", "If the change is meant, accept it in [[tool.servecheck.accept]]."),
-            ("Repeat", target.repeat(new.selector) if target.command else ""),
-        ]
-        heading = printable(
-            f"FAILED {new.selector}: The model does not answer as the baseline did."
-        )
-        new.message = f"{heading}\n{labelled(fields)}"
-        return Finding("regressed", True, " ".join(sentences))
-
-    def _weigh(self, before: Recording, after: Recording, new: Result, files: str) -> None:
-        """What else differs about the model: its files, its device and its costs."""
-        warnings = [files] if files else []
-        faults = []
-        if before.device == "gpu" and after.device != "gpu":
-            faults.append(
-                ("gate.device", f"It ran on a GPU, and its device is now {after.device}.")
+    def _enter_whole(self, side: Side, results: list[Result], verdict: Verdict) -> None:
+        old, new = self.baseline.target, side.target
+        for loss in stack.losses(old, new):
+            self._object_to(loss, verdict)
+        verdict.stack_changes = stack.stack_changes(old, new)
+        verdict.release_changes = stack.release_changes(old, new)
+        verdict.holds_for = list(stack.holds_for(self.baseline, side))
+        fresh = (each for each in results if each.change == "new" and not each.blocks)
+        if rules := sorted({each.rule for each in fresh if each.outcome is Outcome.KNOWN}):
+            verdict.warnings.append(
+                "The candidate has known defects in checks that the baseline did not run, "
+                f"so they may be regressions: {listed(rules)}."
             )
-        for cost in compare_costs(before, after, self._settings.max_ratio):
-            if cost.blocks:
-                faults.append((cost.rule, cost.text))
-            else:
-                warnings.append(cost.text)
-        for rule, text in faults:
-            self._object_to(Difference(rule=rule, case=new.case, model=new.model, text=text))
-        self._verdict.warnings += [f"{new.case}: {text}" for text in warnings]
+        verdict.warnings += [
+            f"The acceptance of {each} matches nothing. Remove it, or check its spelling."
+            for each in self._excuses.idle()
+        ]
 
-    def _stack_of(self, target: TargetRecord) -> str:
-        changes = stack.stack_changes(self.baseline.target, target)
-        return f"Unknown. The stack differs in {'; '.join(changes)}." if changes else "Unknown."
-
-
-def _left_out(new: Result, change: Change, text: str) -> Finding:
-    waive = f'waive = {{ "{OUTPUTS}" = "REASON" }}'
-    new.outcome = Outcome.NOT_RUN
-    new.message = f"{text} To go on without it, give the model's settings {waive}."
-    return Finding(change, True, text)
-
-
-def _errors(side: Side, role: str, candidate: Side) -> Iterator[str]:
-    name = f"The {role}, {side.target.spec},"
-    results = [each for each in side.results.values() if candidate.selected.keeps(each)]
-    broken = [each for each in results if is_broken(each)]
-    if not side.has_started:
-        yield f"{name} did not start{why(broken[0]) if broken else '.'}"
-    elif not side.finished:
-        yield f"{name} did not finish its checks."
-    elif not any(each.exercised for each in results):
-        yield f"{name} exercised none of the selected checks."
-    elif broken and side is not candidate:
-        yield f"{name} has checks that broke, first {broken[0].selector}{why(broken[0])}"
+    def _object_to(self, objection: Difference, verdict: Verdict) -> None:
+        said = objection.model_copy(update={"reason": self._excuses.reason(objection)})
+        (verdict.accepted if said.reason else verdict.blocking).append(said)

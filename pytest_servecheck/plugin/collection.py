@@ -139,6 +139,7 @@ class Collection:
                 "Use the failure's Repeat line as it is."
             )
         yield
+        self._refuse_one_sided(_sides_and_selectors(items))
         # Last, so that a plugin that shuffles tests cannot make us restart servers in between.
         order = {target: index for index, target in enumerate(self._run.plan.targets)}
         items.sort(key=lambda item: order[target] if (target := target_of(item)) else -1)
@@ -150,6 +151,15 @@ class Collection:
         dropped = {name for _, name in self._offered - kept if (False, name) not in kept}
         write_deselected(dropped, self._run.folder)
         write_manifest(session.items, self._run.folder)
+
+    def _refuse_one_sided(self, kept: set[tuple[bool, str]]) -> None:
+        """Without the baseline's result, a regression would count as a new check."""
+        dropped = (name for is_baseline, name in self._offered - kept if is_baseline)
+        if lone := sorted(name for name in dropped if (False, name) in kept):
+            raise pytest.UsageError(
+                f"servecheck: {lone[0]} is deselected on the baseline alone, and a gate needs "
+                "both sides. Select by what both have, as --servecheck-rule does."
+            )
 
     def _modules(self, session: pytest.Session) -> Iterator[SuiteModule]:
         with plain_imports(session.config):

@@ -45,7 +45,8 @@ class Gating:
         gate = self._gate(target.spec, targets, results)
         if not (gate.baseline.has_started and target.version):
             return
-        judged, said = gate.judge(result, target)
+        judgement = gate.judge(result, target)
+        judged, said = judgement.result, judgement.said
         if judged.blocks:
             own = judged.message if judged.symptom or is_broken(judged) else ""
             fields = [("Baseline", gate.baseline.target.spec), ("Change", said.text)]

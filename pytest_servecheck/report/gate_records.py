@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 Change = Literal["regressed", "fixed", "same", "new"]
 # Named after its content, in the folder `recordings` beside the report.
 TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
+# A NaN is past no limit, so it would pass them all.
+_Figure = Annotated[FiniteFloat, Field(ge=0)]
 
 
 class Recording(BaseModel):
@@ -26,13 +28,13 @@ class Recording(BaseModel):
     inputs: TensorFile | None = None
     outputs: TensorFile | None = None
     # The largest difference between repeats of a request, in each float output.
-    noise: dict[str, float] = {}
-    # Outputs whose repeats differ in a way that has no size: in shape, or in values of no float.
+    noise: dict[str, _Figure] = {}
+    # Outputs whose repeats differ in a way that has no size: in shape, NaNs, or values of no float.
     unsteady: list[str] = []
-    load_seconds: float | None = None
+    load_seconds: _Figure | None = None
     # The median of warm requests, and the distance between their quartiles.
-    latency_seconds: float | None = None
-    latency_spread: float = 0.0
+    latency_seconds: _Figure | None = None
+    latency_spread: _Figure = 0.0
     # Of the whole server with this model loaded. A GPU's memory is not counted.
     memory_bytes: int | None = None
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from pytest_servecheck.core.compare import EXACT, mismatches
 from pytest_servecheck.core.files import Files, walk, write_atomically
 from pytest_servecheck.core.outcome import CheckFailed
@@ -121,7 +123,10 @@ def _has_no_size(name: str, repeats: Sequence[tuple[Answer, Answer]]) -> bool:
         if [(a.dtype, a.shape) for a in again] != [(a.dtype, a.shape) for a in first]:
             return True
         for one, other in zip(again, first, strict=True):
-            if datatype_of(one) not in FLOATS and mismatches(one, other, EXACT).any():
+            differs = mismatches(one, other, EXACT)
+            if datatype_of(one) in FLOATS:
+                differs = differs & ~(np.isfinite(one) & np.isfinite(other))
+            if differs.any():
                 return True
     return False
 

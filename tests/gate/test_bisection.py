@@ -2,18 +2,19 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from pytest_servecheck.core.errors import BadInput, SetupError
 from pytest_servecheck.gate.bisection import bisect
 from pytest_servecheck.gate.probing import releases_between
 from pytest_servecheck.report.records import Report
-from tests.gate.recorded import check, conclude, side
+from tests.gate.recorded import answers, check, conclude, side
 
 RESULTS = {"g": check(), "b": check("known", "hang"), "n": check("not-run"), "x": check("failed")}
 
 
-def search(history):
+def search(history, results=RESULTS, folder=None):
     """`history` has a letter for each release: good, bad, not-run, or x for one that is dead."""
     probed = []
 
@@ -21,8 +22,13 @@ def search(history):
         letter = history[int(release)]
         probed.append(release)
         version = None if letter == "x" else "2.51.0"
-        sides = side("0", None, [check()]), side(release, None, [RESULTS[letter]], version=version)
+        sides = (
+            side("0", folder, [results["g"]]),
+            side(release, folder, [results[letter]], version=version),
+        )
         verdict, result = conclude(*sides)
+        # The good end runs alone, in no gate.
+        result = results[letter] if release == "0" else result
         fields = {"servecheck": "", "created": "", "passed": False, "problems": [], "targets": []}
         return Report(**fields, results=[result], verdicts=[verdict])
 
@@ -49,6 +55,22 @@ def test_a_release_that_cannot_be_judged_is_stepped_over(history, found):
 
 def test_lost_coverage_can_be_bisected_too():
     assert search("ggnnn")[0].first_bad == "2"
+
+
+def test_a_model_that_no_release_can_compare_blames_none(tmp_path):
+    noisy = answers(tmp_path, np.ones(3), noise={"y": 0.5})
+
+    with pytest.raises(SetupError, match="no worse than on the good one"):
+        search("ggbb", {"g": noisy, "b": noisy}, tmp_path)
+
+
+def test_a_release_where_the_model_is_silent_says_nothing_of_its_device(tmp_path):
+    good, bad = (answers(tmp_path, np.ones(3), device=each) for each in ("gpu", "cpu"))
+    silent = check("not-run", rule="model.outputs", case="m", model="m")
+
+    culprit, _ = search("gbnbb", {"g": good, "b": bad, "n": silent}, tmp_path)
+
+    assert (culprit.last_good, culprit.first_bad) == ("0", "1")
 
 
 def test_both_ends_are_confirmed():

@@ -57,6 +57,7 @@ def test_drift_is_measured_and_placed(tmp_path):
         (as_tensor(["a", "b"]), as_tensor(["a", "B"]), "drift"),
         (np.bool_([True]), np.bool_([False]), "drift"),
         (np.float32([-1e9, 0.5]), np.float32([-1e9, 0.6]), "drift"),
+        (np.float16([-65504, 1, 2]), np.float16([-65504, 1.01, 2.02]), "drift"),
         (np.float32(1).reshape(()), np.float32(2).reshape(()), "drift"),
         (LOGITS, LOGITS.astype(np.float16), "changed output"),
         (LOGITS, LOGITS[..., None], "changed output"),
@@ -93,6 +94,8 @@ def test_drift_must_pass_both_tolerance_and_noise(tmp_path, shift, options, safe
         (LOGITS, {"random": True}),
         (np.int64([1]), {"unsteady": ["y"]}),
         (np.zeros((0, 3), np.float32), {}),
+        (np.float32([np.nan, np.nan]), {}),
+        (np.float32([-1e9, -1e9, -1e9, 0.5]), {"noise": 0.2}),
     ],
 )
 def test_outputs_that_could_hide_a_shift_do_not_count_as_compared(tmp_path, values, options):

@@ -175,6 +175,14 @@ def test_a_side_that_does_not_start_is_an_error(tmp_path, role):
     assert "broken, did not start" in run.report["verdicts"][0]["errors"][0]
 
 
+def test_a_check_cannot_be_deselected_on_the_baseline_alone(tmp_path):
+    rules = (f"--servecheck-rule={rule}" for rule in (MALFORMED, "protocol.server-live"))
+
+    run = run_servecheck(tmp_path, *SAME, *rules, "-k", "not (baseline and malformed)")
+
+    assert (run.exit_code, "deselected on the baseline alone" in run.output) == (4, True), run
+
+
 def cut_off_a_recording(folder):
     file = next((folder / "recordings").iterdir())
     file.write_bytes(file.read_bytes()[:-9])

@@ -1,0 +1,38 @@
+"""What the user's settings let through a gate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from pytest_servecheck.core.gate_settings import Acceptance
+from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.rule import area_of
+from pytest_servecheck.report.gate_records import Difference
+from pytest_servecheck.report.records import Result
+
+
+class Excuses:
+    def __init__(self, entries: Sequence[Acceptance], models: Mapping[str, ModelSettings]) -> None:
+        self._entries = entries
+        self._models = models
+        self._used: set[Acceptance] = set()
+
+    def reason(self, said: Difference, *, by_name: bool = False) -> str | None:
+        """With `by_name`, only an entry that names the model counts."""
+        entries = [
+            each
+            for each in self._entries
+            if each.covers(said.rule, said.case, said.model)
+            and (not by_name or each.model or (each.rule or "").partition(":")[2] == said.case)
+        ]
+        self._used.update(entries)
+        return entries[0].reason if entries else None
+
+    def waiver(self, result: Result) -> str | None:
+        # A check with no case is about all of the models, whichever of them it touched last.
+        is_of_one = area_of(result.rule) == "model" and result.case
+        own = self._models.get(result.model or "") if is_of_one else None
+        return (own and own.waiver(result.rule)) or (result.message if result.waived else None)
+
+    def idle(self) -> list[Acceptance]:
+        return [each for each in self._entries if each not in self._used]

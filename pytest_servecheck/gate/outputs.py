@@ -1,0 +1,105 @@
+"""Give `model.outputs` its outcome, which only a gate can."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_servecheck.core.gate_settings import MaxRatio
+from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.text import labelled, printable
+from pytest_servecheck.gate.checks import Finding, why
+from pytest_servecheck.gate.costs import compare_costs
+from pytest_servecheck.gate.models import (
+    Comparison,
+    changed_files,
+    compare_recordings,
+    signature_changes,
+)
+from pytest_servecheck.gate.sides import Side
+from pytest_servecheck.gate.stack import stack_changes
+from pytest_servecheck.report.gate_records import Change, Difference, Recording
+from pytest_servecheck.report.records import Result, TargetRecord
+from pytest_servecheck.user_models.recorder import OUTPUTS
+
+
+class OutputsJudge:
+    def __init__(self, baseline: Side, recordings: Path, limits: MaxRatio) -> None:
+        self._baseline = baseline.target
+        self._folders = (baseline.recordings, recordings)
+        self._limits = limits
+
+    def judge(
+        self,
+        old: Result | None,
+        new: Result,
+        change: Change,
+        target: TargetRecord,
+        settings: ModelSettings,
+    ) -> Finding:
+        """Gives `new` the outcome of the comparison. A model that is not compared blocks."""
+        before, after = old and old.recording, new.recording
+        # A check can fail once its recording is whole: the server may die of the last request.
+        if not (after and after.outputs and new.outcome is Outcome.PASSED):
+            changes = signature_changes(before, after) if before and after else ()
+            return Finding(change, True, " ".join([f"Not compared{why(new)}", *changes]))
+        if not (before and before.outputs):
+            reason = f"on the baseline{why(old)}" if old else "with the baseline, which lacks it."
+            return _left_out(new, change, f"Not compared {reason}")
+        compared = compare_recordings(before, after, self._folders, settings)
+        new.drift, files = compared.drift, changed_files(before, after)
+        if compared.faults:
+            cause = f"Likely: {files[0].lower()}{files[1:]}" if files else self._stack_of(target)
+            found = _regressed(new, compared, cause, target)
+        elif compared.obstacles:
+            found = _left_out(new, "same", f"Not compared: {' '.join(compared.obstacles)}")
+        else:
+            new.message = f"As on the baseline, in {', '.join(each.output for each in new.drift)}."
+            found = Finding("same", False, new.message)
+        objections, warnings = self._weigh(before, after, new)
+        return replace(
+            found,
+            is_compared=not compared.obstacles,
+            objections=objections,
+            warnings=[files, *warnings] if files else warnings,
+        )
+
+    def _weigh(
+        self, before: Recording, after: Recording, new: Result
+    ) -> tuple[list[Difference], list[str]]:
+        """Of the model's device and costs, what blocks and what is worth a look."""
+        costs = list(compare_costs(before, after, self._limits))
+        faults = {cost.rule: cost.text for cost in costs if cost.blocks}
+        if before.device == "gpu" and after.device != "gpu":
+            faults["gate.device"] = f"It ran on a GPU, and its device is now {after.device}."
+        objections = [
+            Difference(rule=rule, case=new.case, model=new.model, text=text)
+            for rule, text in faults.items()
+        ]
+        return objections, [cost.text for cost in costs if not cost.blocks]
+
+    def _stack_of(self, target: TargetRecord) -> str:
+        changes = stack_changes(self._baseline, target)
+        return f"Unknown. The stack differs in {'; '.join(changes)}." if changes else "Unknown."
+
+
+def _regressed(new: Result, compared: Comparison, cause: str, target: TargetRecord) -> Finding:
+    sentences = [text for texts in compared.faults.values() for text in texts] + compared.obstacles
+    new.outcome, new.symptom = Outcome.FAILED, next(iter(compared.faults))
+    fields = [
+        ("Observed", "\n".join(sentences)),
+        ("Cause", cause),
+        ("Fix", "If the change is meant, accept it in [[tool.servecheck.accept]]."),
+        ("Repeat", target.repeat(new.selector) if target.command else ""),
+    ]
+    heading = printable(f"FAILED {new.selector}: The model does not answer as the baseline did.")
+    new.message = f"{heading}\n{labelled(fields)}"
+    return Finding("regressed", True, " ".join(sentences))
+
+
+def _left_out(new: Result, change: Change, text: str) -> Finding:
+    waive = f'waive = {{ "{OUTPUTS}" = "REASON" }}'
+    new.outcome = Outcome.NOT_RUN
+    new.message = f"{text} To go on without it, give the model's settings {waive}."
+    return Finding(change, True, text)
