@@ -101,5 +101,5 @@ def test_the_report_shows_malformed_json_refused_well_on_2_41_and_not_on_2_51(tm
     known = run.result(f"{rule}:too-few", new["spec"])
     assert (known["model"], known["symptom"]) == ("identity_int32", "HTTP 500")
     assert known["message"].startswith(f"KNOWN {rule}:too-few: JSON numbers that do not fill")
-    logs = [log.read_text() for log in (tmp_path / "out/logs").iterdir()]
+    logs = [log.read_text() for log in (tmp_path / "out/logs").glob("*.log")]
     assert sum("successfully loaded 'identity_int32'" in log for log in logs) == 2
