@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput, SetupError
+from pytest_servecheck.core.settings import find_settings
 from pytest_servecheck.core.target import parse_target
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.report.reading import read_report
@@ -60,7 +61,7 @@ class Prober:
             *(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--noconftest"),
             *("-c", str(self._scratch / "pytest.ini"), str(self._scratch / "empty")),
             *("--servecheck", f"--servecheck-target={release}", *selection, *self._options),
-            f"--servecheck-baseline={self._reports[0] if self._reports else ''}",
+            *self._baseline_option(),
             f"--servecheck-report={folder}",
         ]
         self._reports.append(folder)
@@ -71,3 +72,9 @@ class Prober:
             said = last_lines(done.stdout, 3) if done.returncode != _USAGE_ERROR else ""
             raise SetupError(f"The run on {release} gave no report.", said)
         return read_report(folder).report
+
+    def _baseline_option(self) -> list[str]:
+        """The good release runs in no gate, not even in that of the settings."""
+        if self._reports:
+            return [f"--servecheck-baseline={self._reports[0]}"]
+        return ["--servecheck-baseline="] if find_settings(Path.cwd())[0].baseline else []

@@ -35,6 +35,8 @@ class Plan:
     repeat_options: Mapping[str, str]
     # A gate's stored report, and the target chosen of it. A live baseline is the first target.
     stored_baseline: tuple[Path, str] | None = None
+    # The settings name a baseline, so a command that is to be no gate has to say so.
+    gates_by_default: bool = False
 
     @property
     def is_gate(self) -> bool:
@@ -48,7 +50,7 @@ class Plan:
             if self.settings.baseline_models or "model_repository" in options:
                 models = target.settings.model_repository
                 options["model_repository"] = f"--servecheck-models={models}"
-            if self.settings_file:
+            if self.gates_by_default:
                 options["baseline"] = "--servecheck-baseline="
         return [
             "pytest",
@@ -84,8 +86,14 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
         # The command line wins over a named target's own models too.
         targets = [_with_models(each, typed.model_repository) for each in targets]
     plan = Plan(tuple(dict.fromkeys(targets)), settings, file, _repeat_options(typed))
+    plan = replace(plan, gates_by_default=bool(stored.baseline))
     if settings.baseline:
         return _with_baseline(plan, typed, home, folder if typed.baseline else home)
+    if "baseline" in overrides and not stored.baseline:
+        raise BadInput(
+            "--servecheck-baseline is empty, so nothing would be gated.",
+            "Name a target or a report. If a variable stands there, it is not set.",
+        )
     if typed.baseline_models:
         raise BadInput("The baseline's models need a baseline.", "Add --servecheck-baseline=SPEC.")
     return plan

@@ -36,7 +36,7 @@ class Recording(BaseModel):
     latency_seconds: _Figure | None = None
     latency_spread: _Figure = 0.0
     # Of the whole server with this model loaded. A GPU's memory is not counted.
-    memory_bytes: int | None = None
+    memory_bytes: Annotated[int, Field(ge=0, lt=2**63)] | None = None
 
 
 class Drift(BaseModel):

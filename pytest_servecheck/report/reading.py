@@ -52,6 +52,10 @@ def read_report(path: Path) -> StoredReport:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise BadInput(f"{file} is damaged at {place}: {first['msg']}.", "Restore it.") from None
+    try:
+        report.model_dump_json()
+    except ValueError:
+        raise BadInput(f"{file} is damaged: it holds half a character.", "Restore it.") from None
     _refuse_contradictions(report, file)
     return StoredReport(report, file)
 
@@ -77,6 +81,9 @@ def _parse(file: Path) -> object:
 
 def _refuse_contradictions(report: Report, file: Path) -> None:
     specs = {target.spec for target in report.targets}
+    if not specs or len(specs) < len(report.targets):
+        fault = "lists a target twice" if specs else "lists no target"
+        raise BadInput(f"{file} is damaged: it {fault}.", "Restore it.")
     seen = set()
     for result in report.results:
         if result.target not in specs or (result.target, result.selector) in seen:

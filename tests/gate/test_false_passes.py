@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from pytest_servecheck.cli import main
+from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.report.tensor_store import save_calls
 from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.recorder import _has_no_size
@@ -102,6 +104,20 @@ def test_a_gates_report_is_a_baseline_of_what_its_candidate_had(tmp_path):
     assert len(gate_report(tmp_path, old, blocked).verdicts[0].blocking) == 2
 
 
+def test_an_empty_baseline_only_turns_off_that_of_the_settings(tmp_path):
+    settings, release = tmp_path / "pyproject.toml", "triton+local:2.41"
+    settings.write_text("[tool.servecheck]\n")
+    with pytest.raises(BadInput, match="nothing would be gated"):
+        make_plan({"baseline": ""}, tmp_path)
+    typed = make_plan({"baseline": release}, tmp_path)
+    settings.write_text(f'[tool.servecheck]\nbaseline = "{release}"\n')
+    stored = make_plan({}, tmp_path)
+
+    assert not make_plan({"baseline": ""}, tmp_path).is_gate
+    assert "--servecheck-baseline=" not in typed.command(typed.targets[0])
+    assert "--servecheck-baseline=" in stored.command(stored.targets[0])
+
+
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -111,13 +127,23 @@ def stored(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_figure_that_is_no_number_is_refused(stored, capsys):
+@pytest.mark.parametrize(
+    ("damage", "says"),
+    [
+        (lambda d: d["results"][0]["recording"].update(latency_seconds=np.nan), "latency_seconds"),
+        (lambda d: d["results"][0]["recording"].update(memory_bytes=10**400), "memory_bytes"),
+        (lambda d: d["targets"][0]["stack"].update(gpu="\ud800"), "half a character"),
+        (lambda d: d["targets"].extend(d["targets"]), "lists a target twice"),
+        (lambda d: d.update(targets=[], results=[]), "lists no target"),
+    ],
+)
+def test_a_report_that_no_run_could_have_written_is_refused(stored, capsys, damage, says):
     document = json.loads((stored / "new/report.json").read_bytes())
-    document["results"][0]["recording"]["latency_seconds"] = float("nan")
+    damage(document)
     (stored / "new/report.json").write_text(json.dumps(document))
 
     assert main(["compare", "old", "new"]) == 2
-    assert "recording.latency_seconds" in capsys.readouterr().err
+    assert says in capsys.readouterr().err
 
 
 def test_a_comparison_that_cannot_be_made_leaves_no_earlier_verdict(stored):
