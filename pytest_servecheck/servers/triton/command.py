@@ -23,6 +23,7 @@ _TURNED_OFF_BY = {
     "auto-complete": r"--disable-auto-complete-config|--strict-model-config[= ](?i:true|on|1)\b",
 }
 _CLOUD_VARIABLE = re.compile(r"AWS_|AZURE_|GOOGLE_|S3_|TRITON_CLOUD_")
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 # The least that those releases accept.
 _SHM_STEP = 4 * 2**20
 
@@ -55,6 +56,9 @@ def launch_spec(
         unnamed = [name for name in site.env if _CLOUD_VARIABLE.match(name) and name not in env]
         command = ("env", *(f"--unset={name}" for name in unnamed), *command)
     added = tuple(flag for flag in flags if flag in command)
+    if not options.release_defaults and _BLAS_THREADS not in env:
+        # Each model's NumPy would start a thread for every core, and they spin while it loads.
+        env[_BLAS_THREADS], added = "1", (*added, f"{_BLAS_THREADS}=1")
     off = tuple(name for name, flag in _TURNED_OFF_BY.items() if re.search(flag, " ".join(asked)))
     program = replace(program, repository="" if options.remote_repository else site.repository)
     return replace(program, command=command, env=env, added_flags=added, turned_off=off)
