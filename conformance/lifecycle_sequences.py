@@ -116,7 +116,7 @@ def test_rescheduled_request_ends(server: Server) -> None:
     model = server.load(COUNTDOWN)
     request = sample_request(model)
 
-    replies = server.grpc.stream([request])
+    replies = server.grpc.stream([request], expected=len(steps_of(model.sample)))
 
     assert_responses(replies, request, steps_of(model.sample))
 
@@ -127,7 +127,7 @@ def test_rescheduled_one_request_sequence_ends(own_server: Server) -> None:
     """A rescheduled request that is marked as a whole sequence runs to its end, or is refused."""
     model, client = own_server.load(COUNTDOWN), own_server.grpc
     started = time.monotonic()
-    client.stream([sample_request(model)])
+    client.stream([sample_request(model)], expected=len(steps_of(model.sample)))
     deadline_s = patience_s(1, time.monotonic() - started)
     whole = {"sequence_id": 2**40, "sequence_start": True, "sequence_end": True}
     request = Request.of(model, model.sample, parameters=whole)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,6 +45,7 @@ _CLIENT_ERRORS = {
 }
 # Roughly. It makes a flood of empty responses reach the limit too.
 _BYTES_TO_HOLD_A_RESPONSE = 1024
+_STREAM_GRACE_S = 2
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
@@ -143,13 +145,15 @@ class GrpcClient(ChannelClient):
         timeout_s: float | None = None,
         *,
         until_final: bool = False,
+        expected: int | None = None,
     ) -> list[Reply]:
         """Send the requests in order on one stream, and return every response in order of arrival.
 
         A decoupled model sends any number for each request; give several requests ids, so that
         each response has the right `request`. The server ends the stream after the last
         response, which must come within `timeout_s`. An error is a reply too. With `until_final`,
-        a response marked final for each request ends it as well.
+        a response marked final for each request ends it as well. Once `expected` responses have
+        come, the stream gets a moment to end or to bring more, and is then left.
         """
         call = f"ModelStreamInfer {requests[0].model}"
         messages = [self.encode(request) for request in requests]
@@ -159,6 +163,7 @@ class GrpcClient(ChannelClient):
         )
         replies: list[Reply] = []
         size = finals = 0
+        leaving = threading.Timer(_STREAM_GRACE_S, responses.cancel)
         try:
             for response in responses:
                 size += response.ByteSize() + _BYTES_TO_HOLD_A_RESPONSE
@@ -166,12 +171,16 @@ class GrpcClient(ChannelClient):
                     raise too_large(call)
                 replies.append(decode_streamed(requests, call, response))
                 finals += bool(replies[-1].final)
+                if len(replies) == expected:
+                    leaving.start()
                 if until_final and finals == len(requests):
                     break
         except grpc.RpcError as error:
-            call = f"{call}, still open after {len(replies)} responses"
-            replies.append(Reply(requests[0], self.status_of(error, call, timeout_s)))
+            if not (leaving.ident and error.code() is grpc.StatusCode.CANCELLED):
+                call = f"{call}, still open after {len(replies)} responses"
+                replies.append(Reply(requests[0], self.status_of(error, call, timeout_s)))
         finally:
+            leaving.cancel()
             responses.cancel()
         return replies
 

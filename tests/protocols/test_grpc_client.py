@@ -163,6 +163,19 @@ def test_stream_that_breaks_off_ends_in_an_error():
         ]
 
 
+def test_stream_that_stays_open_after_its_last_response_is_left(monkeypatch):
+    monkeypatch.setattr(grpc_module, "_STREAM_GRACE_S", 0.01)
+
+    def linger(context):
+        yield streamed()
+        yield silence(context)
+
+    with grpc_client(ModelStreamInfer=linger) as client:
+        assert [each.status.ok for each in client.stream([REQUEST], expected=1)] == [True]
+    with grpc_client(BRIEF_S, ModelStreamInfer=linger) as client:
+        assert failure_of(lambda: client.stream([REQUEST], expected=2)).symptom == "hang"
+
+
 def test_endless_stream_ends_at_the_deadline():
     def trickle(context):
         while context.is_active():
