@@ -12,6 +12,14 @@ from pytest_servecheck.launchers.run_folder import RunFolder
 from tests.images import IMAGE, RELEASES
 
 pytest.register_assert_rewrite("tests.running", "tests.diagnosis.support")
+LONGEST_FILES = {
+    "test_faulty_models.py",
+    "test_live_gate.py",
+    "test_loading_and_ops.py",
+    "test_rules_can_fail.py",
+    "test_same_outcomes.py",
+    "test_suite.py",
+}
 
 
 @cache
@@ -21,6 +29,11 @@ def has_test_images():
         return not subprocess.run(["docker", "inspect", *names], capture_output=True).returncode
     except OSError:
         return False
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 def pytest_runtest_setup(item):

@@ -21,6 +21,7 @@ def test_dies(servecheck_server):
 """
 
 
+@pytest.mark.matrix
 def test_the_area_tells_the_truth_about_the_default_release(tmp_path):
     run = run_servecheck(tmp_path, "--servecheck-only=dlpack", "--servecheck-gpu=off")
 
@@ -62,6 +63,7 @@ def test_no_region_outlives_a_killed_run(tmp_path):
 
 
 @pytest.mark.frameworks
+@pytest.mark.matrix
 def test_real_torch_and_tensorflow_meet_the_same_defects(tmp_path):
     rules = [
         f"--servecheck-rule=dlpack.framework-{name}" for name in ("accepted", "views", "reads")

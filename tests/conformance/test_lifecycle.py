@@ -1,5 +1,7 @@
 """The lifecycle area on servers that are not the default one."""
 
+import pytest
+
 from pytest_servecheck.core.waiting import wait_until
 from tests.launchers.booting import booted
 from tests.launchers.places import PROCESS, project_in
@@ -17,6 +19,7 @@ def test_readiness_that_the_user_turned_off_is_no_failure(tmp_path):
     assert "arguments turn off" in result["message"]
 
 
+@pytest.mark.matrix
 def test_a_running_server_is_checked_without_harm(tmp_path):
     with booted(tmp_path / "server", PROCESS) as server:
         grpc, http = (server.endpoints[protocol].address for protocol in ("grpc", "http"))

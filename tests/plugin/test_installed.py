@@ -152,6 +152,7 @@ def test_the_oldest_dependencies_that_we_allow(wheel, tmp_path):
     assert_headline_defects(run, "known")
 
 
+@pytest.mark.matrix
 def test_pytest_on_a_python_that_no_server_can_embed(wheel, tmp_path):
     try:
         newer = find_interpreter(("3.13", "3.14"))

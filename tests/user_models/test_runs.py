@@ -211,6 +211,7 @@ def test_a_remote_repository_goes_to_the_server_with_only_the_named_variables(tm
 
 
 @pytest.mark.docker
+@pytest.mark.matrix
 def test_models_run_in_a_container_with_the_releases_defaults(tmp_path):
     weights = {"1/weights.bin": bytes(range(256)) * 2**14}
     at_load = 'self.last = open(os.path.dirname(__file__) + "/weights.bin", "rb").read()[-1]'
