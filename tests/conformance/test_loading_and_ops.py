@@ -67,6 +67,7 @@ def test_torch_tensorflow_and_paddle_and_their_ops(tmp_path):
 
 
 @pytest.mark.frameworks
+@pytest.mark.matrix
 def test_a_user_preloads_tf_text_by_its_file_name(tmp_path):
     settings = """[tool.servecheck]
     frameworks = ["onnx", "torch", "tensorflow", "paddle"]

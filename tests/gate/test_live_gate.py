@@ -101,6 +101,7 @@ def test_the_verdict_counts_the_models_and_says_what_it_holds_for(changed):
     assert min(costs[key] for key in ("load_seconds", "latency_seconds", "memory_bytes")) > 0
 
 
+@pytest.mark.matrix
 def test_a_drifts_repeat_command_runs_as_pasted(changed):
     folder, run = changed
     command = shlex.split(candidate(run, "model.outputs:shifted")["message"].split("Repeat ")[1])

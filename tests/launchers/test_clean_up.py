@@ -42,7 +42,7 @@ def test_ctrl_c_leaves_nothing_and_a_report_that_is_no_pass(tmp_path, target):
 
 
 @both_launchers
-@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.parametrize("workers", ["0", pytest.param("1", marks=pytest.mark.matrix)])
 def test_sigkill_leaves_nothing(tmp_path, target, workers):
     options = (f"--servecheck-target={target}", "-n", workers)
     with held_run(project_in(tmp_path), *options, env=private_temp(tmp_path)) as run:

@@ -61,7 +61,7 @@ def test_a_bad_range_is_named(tmp_path, spec, says):
         make_plan({"target": [spec]}, tmp_path)
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.parametrize("workers", [pytest.param("0", marks=pytest.mark.matrix), "2"])
 def test_a_target_that_cannot_start_fails_once_and_the_others_go_on(tmp_path, workers):
     write_files(project_in(tmp_path, _NAMED), {"test_own.py": _COUNTS_SERVERS})
 

@@ -1,4 +1,4 @@
-"""The whole suite, in containers of two releases and as those releases' processes."""
+"""The suite, in containers of two releases and as those releases' processes."""
 
 import pytest
 
@@ -10,12 +10,19 @@ pytestmark = pytest.mark.docker
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_a_container_gives_the_outcomes_of_a_process(tmp_path, release):
+@pytest.mark.parametrize(
+    "areas",
+    [
+        pytest.param("protocol,tensors,batching,dlpack", id="shared-server"),
+        # These start dozens of servers.
+        pytest.param("loading,ops,lifecycle", marks=pytest.mark.matrix, id="own-servers"),
+    ],
+)
+def test_a_container_gives_the_outcomes_of_a_process(tmp_path, release, areas):
     specs = (f"triton:{release}", f"triton+local:{release}")
+    options = [f"--servecheck-only={areas}", *(f"--servecheck-target={spec}" for spec in specs)]
 
-    run = run_servecheck(
-        project_in(tmp_path), *(f"--servecheck-target={spec}" for spec in specs), timeout_s=1500
-    )
+    run = run_servecheck(project_in(tmp_path), *options, timeout_s=1500)
 
     assert run.exit_code == 0, run
     in_container, as_process = (
@@ -27,6 +34,6 @@ def test_a_container_gives_the_outcomes_of_a_process(tmp_path, release):
         for spec in specs
     )
     both = in_container.keys() & as_process.keys()
-    assert len(both) >= 150
+    assert len(both) >= (150 if "protocol" in areas else 50)
     assert {name: in_container[name] for name in both} == {name: as_process[name] for name in both}
     assert not containers_of(run_name(run))
