@@ -30,7 +30,7 @@ CRASH = "model.crash"
 # Errors in how the server moves tensors, as against a model that turns an input down.
 _HANDLING = (CRASH, "model.dlpack", "model.numpy-2", "model.shared-memory")
 # With these causes, the check's own advice on its input still stands.
-_ABOUT_THE_INPUT = (CRASH, "model.request")
+_ABOUT_THE_INPUT = (CRASH, "model.python-code", "model.request")
 # The rule of the zoo whose known defects show in a user's model by these words.
 _ZOO_RULES = {
     "DLPack tensor is not contiguous": "dlpack.empty-accepted",
@@ -117,7 +117,7 @@ def diagnose(
     if failure.symptom == "hang":
         failure.fix = failure.fix or "If it is only slow, raise the model's 'request-timeout'."
     # The server reads a copy, whose path would only mislead.
-    failure.evidence = _COPY.sub("", failure.evidence)
+    failure.cause, failure.evidence = _COPY.sub("", failure.cause), _COPY.sub("", failure.evidence)
     return findings
 
 

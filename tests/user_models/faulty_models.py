@@ -57,7 +57,7 @@ FAULTY = {
         model('return {"y": self.weights @ x}'),
         "answers",
         "HTTP 500",
-        ("is READY", "raised AttributeError", "ready_and_broken/1/model.py:", "samples = ["),
+        ("is READY", "raised AttributeError", "at ready_and_broken/1/model.py:", "samples = ["),
     ),
     "dies_at_once": Faulty(
         model("os._exit(3)"), "answers", "HTTP 500", ("crashes it", "process died")
