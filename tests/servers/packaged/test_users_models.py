@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from pytest_servecheck.model_zoo.regression import REGRESSION
 from tests.running import run_servecheck, write_files
@@ -48,6 +49,7 @@ def test_mlserver_serves_a_repository_as_it_is_written(tmp_path):
     assert "written by scikit-learn 1.5.1, and the server has 1.7.0" in warning
 
 
+@pytest.mark.matrix
 def test_kserve_holds_models_to_their_samples(tmp_path):
     request = {"name": "x", "datatype": "FP32", "shape": [2, 4], "data": ROWS.ravel().tolist()}
     right = REGRESSION.expected({"x": ROWS})["predict"]
