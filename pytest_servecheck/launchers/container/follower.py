@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.core.waiting import in_background, wait_until
 from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES
 from pytest_servecheck.launchers.container.daemon import Daemon
 
@@ -23,24 +22,25 @@ class Follower:
         # The kernel may kill just a worker, and leave the container running.
         self.saw_out_of_memory = False
         self.saw_flood = False
-        self._logs = _in_background(self._copy_log)
-        self._events = _in_background(self._read_events)
+        # Whatever ends a stream, the launcher asks the daemon what happened.
+        self._logs = in_background(self._copy_log)
+        self._events = in_background(self._read_events)
 
     @property
     def has_ended(self) -> bool:
         """True once the container has exited, or the daemon has hung up."""
-        return not (self._logs.is_alive() and self._events.is_alive())
+        return self._logs.done() or self._events.done()
 
     def catch_up(self) -> None:
         """Wait until the log file holds the last line that the server has written by now."""
-        if self._logs.is_alive():
+        if not self._logs.done():
             with suppress(OSError):
                 last = self._api.logs(self._container, tail=1)
                 wait_until(lambda: last in self._tail(), _LONGEST_LAG_S)
 
     def finish(self) -> None:
-        for thread in (self._logs, self._events):
-            thread.join(_LONGEST_LAG_S)
+        for stream in (self._logs, self._events):
+            wait([stream], _LONGEST_LAG_S)
 
     def _tail(self) -> bytes:
         with self._log_file.open("rb") as file:
@@ -66,14 +66,3 @@ class Follower:
                     return
         finally:
             events.close()
-
-
-def _in_background(work: Callable[[], None]) -> threading.Thread:
-    def quietly() -> None:
-        # Whatever ends the stream, the launcher asks the daemon what happened.
-        with suppress(Exception):
-            work()
-
-    thread = threading.Thread(target=quietly, daemon=True)
-    thread.start()
-    return thread
