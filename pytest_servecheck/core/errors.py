@@ -30,3 +30,14 @@ def suggest(typed: str, choices: Iterable[str]) -> str:
     if near := get_close_matches(typed, known, n=1):
         return f"Did you mean {near[0]!r}?"
     return f"Choose from: {', '.join(known)}."
+
+
+def meaning_of(
+    said: str, table: Iterable[tuple[Iterable[str], str, str]]
+) -> tuple[str, str] | None:
+    """The cause and fix of the first row that has one of its signs, in lower case, in `said`."""
+    lowered = said.lower()
+    for signs, cause, fix in table:
+        if any(sign in lowered for sign in signs):
+            return cause, fix
+    return None

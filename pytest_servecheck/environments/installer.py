@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
-from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.text import last_lines, redact
 from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
@@ -136,8 +136,8 @@ def _uv(what: str, arguments: Sequence[str], variables: dict[str, str], stdin: s
         raise SetupError(f"{failed}: it took over {_TIMEOUT_S} s.", _CHECK_THE_INDEX) from None
     if done.returncode == 0:
         return
-    said, evidence = " ".join(done.stderr.lower().split()), redact(last_lines(done.stderr, 8))
-    for signs, cause, fix in _FAULTS:
-        if any(sign in said for sign in signs):
-            raise SetupError(f"{failed}: {cause}.", fix, evidence)
+    said, evidence = " ".join(done.stderr.split()), redact(last_lines(done.stderr, 8))
+    if meaning := meaning_of(said, _FAULTS):
+        cause, fix = meaning
+        raise SetupError(f"{failed}: {cause}.", fix, evidence)
     raise SetupError(f"{failed}.", evidence=evidence)

@@ -10,6 +10,7 @@ from pathlib import Path
 from docker.errors import APIError
 from docker.types import DeviceRequest, LogConfig
 
+from pytest_servecheck.core.errors import meaning_of
 from pytest_servecheck.core.settings import TargetSettings
 from pytest_servecheck.launchers.base import GpuRefused
 from pytest_servecheck.launchers.container.daemon import Daemon, reason_of
@@ -75,10 +76,8 @@ def refuse_without_hardware(daemon: Daemon) -> None:
 
 def gpu_refusal(error: APIError) -> GpuRefused | None:
     said = reason_of(error)
-    for signs, cause, fix in _REFUSALS:
-        if any(sign in said.lower() for sign in signs):
-            return GpuRefused(cause, fix, said)
-    return None
+    meaning = meaning_of(said, _REFUSALS)
+    return GpuRefused(*meaning, said) if meaning else None
 
 
 def list_gpus(

@@ -6,7 +6,7 @@ import signal
 
 from docker.errors import APIError
 
-from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.launchers.base import Ending, exit_ending
 from pytest_servecheck.launchers.container.daemon import reason_of
 from pytest_servecheck.launchers.container.images import Image
@@ -39,19 +39,15 @@ _REFUSALS = (
         "Raise the 'memory' setting.",
     ),
     (("no space left",), "The daemon's disk is full.", "Free space there: see `docker system df`."),
-    (("",), "The container daemon refused to start the server.", ""),
 )
+_ANY_REFUSAL = ("The container daemon refused to start the server.", "")
 _SHELL_FOUND_NO_PROGRAM = 127
 _SIGNALLED = 128
 
 
 def refusal(error: APIError) -> SetupError:
     said = reason_of(error)
-    cause, fix = next(
-        (cause, fix)
-        for signs, cause, fix in _REFUSALS
-        if any(sign in said.lower() for sign in signs)
-    )
+    cause, fix = meaning_of(said, _REFUSALS) or _ANY_REFUSAL
     return SetupError(cause, fix, said)
 
 

@@ -13,7 +13,7 @@ from docker.errors import APIError, InvalidRepository, NotFound
 from pydantic import ByteSize
 from testcontainers.core.config import testcontainers_config
 
-from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.text import file_name, shorten
 from pytest_servecheck.core.waiting import wait_for_lock
@@ -43,11 +43,10 @@ _PULL_FAULTS = (
         "the registry has no such image",
         "Check the name and the tag. For a mirror, check the 'image' setting.",
     ),
-    (
-        ("",),
-        "the daemon does not have it, and cannot get it from its registry",
-        "Check the daemon's network and proxy, or name a mirror in the 'image' setting.",
-    ),
+)
+_OUT_OF_REACH = (
+    "the daemon does not have it, and cannot get it from its registry",
+    "Check the daemon's network and proxy, or name a mirror in the 'image' setting.",
 )
 
 
@@ -139,9 +138,5 @@ def _sum(sizes: Mapping[str, int]) -> str:
 
 
 def _pull_failed(name: str, said: str) -> SetupError:
-    cause, fix = next(
-        (cause, fix)
-        for signs, cause, fix in _PULL_FAULTS
-        if any(sign in said.lower() for sign in signs)
-    )
+    cause, fix = meaning_of(said, _PULL_FAULTS) or _OUT_OF_REACH
     return SetupError(f"The image {name} cannot be pulled: {cause}.", fix, said)
