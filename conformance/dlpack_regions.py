@@ -145,8 +145,11 @@ def block(server: Server, client: Client, kind: str = "system") -> Iterator[Regi
             region.remove()
 
 
-def _typed(parameters: Mapping[str, str | int]) -> dict[str, dict[str, str | int]]:
+def _typed(parameters: Mapping[str, str | int]) -> dict[str, Any]:
+    """Messages, since protobuf 4 takes no dict for the value of a map."""
     return {
-        name: {"string_param" if isinstance(value, str) else "int64_param": value}
+        name: service_pb2.InferParameter(
+            **{"string_param" if isinstance(value, str) else "int64_param": value}
+        )
         for name, value in parameters.items()
     }

@@ -22,12 +22,12 @@ from pytest_servecheck.conformance.support import (
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.repeat import REPEAT, responses_to
 from pytest_servecheck.protocols.client import Client
+from pytest_servecheck.protocols.grpc import ASK_FOR_FINAL
 from pytest_servecheck.protocols.messages import Reply, Request
 
 _DECOUPLED = f"{TRITON_DOCS}/user_guide/decoupled_models.md"
 _RUNNING = f"{_DECOUPLED}#running-inference-on-decoupled-models"
 _NEEDS = ("decoupled",)
-_ASK_FOR_FINAL = {"triton_enable_empty_final_response": True}
 
 
 @rule("lifecycle.stream-responses", source=_DECOUPLED, needs=_NEEDS, risk="load")
@@ -89,7 +89,7 @@ def test_last_response_is_marked(server: Server, count: int) -> None:
     server.load(REPEAT)
     request = _request("only", range(1, count + 1))
 
-    replies = server.grpc.stream([replace(request, parameters=_ASK_FOR_FINAL)], expected=count + 1)
+    replies = server.grpc.stream([replace(request, parameters=ASK_FOR_FINAL)], expected=count + 1)
 
     _assert_repeated(replies, request)
     final = [at + 1 for at, reply in enumerate(replies) if reply.final]

@@ -16,6 +16,7 @@ LONGEST_FILES = {
     "test_faulty_models.py",
     "test_live_gate.py",
     "test_loading_and_ops.py",
+    "test_readme.py",
     "test_rules_can_fail.py",
     "test_same_outcomes.py",
     "test_suite.py",

@@ -15,6 +15,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[1]
 PYTEST = (sys.executable, "-m", "pytest")
+SERVECHECK = (sys.executable, "-c", "from pytest_servecheck.cli import main; exit(main())")
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +60,7 @@ def user_environment(changes=None):
     """This process's variables, less those of the pytest that runs us. None removes one."""
     inherited = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
     # Without bytecode each run would compile its imports anew.
-    # Under CI, pytest prints each failure a second time in its summary.
+    # Under CI, pytest prints the failures of users' own tests a second time in its summary.
     inherited.pop("CI", None)
     wanted = {**inherited, "COLUMNS": "200", "PYTHONDONTWRITEBYTECODE": None, **(changes or {})}
     return {name: str(value) for name, value in wanted.items() if value is not None}

@@ -18,7 +18,7 @@ from pytest_servecheck.artifacts.pickles import imports_of
 
 MAX_SOURCE = 64 * 2**20
 
-_EXPORT = "Save it with torch.jit.script(model).save(...) or torch.jit.trace(model, x).save(...)."
+_EXPORT = "Save it as TorchScript, scripted or traced. If your torch cannot, export it to ONNX."
 _OP = re.compile(r"(?<![\w.])ops\.(\w+)\.(\w+)\(")
 _BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError)
 

@@ -14,10 +14,21 @@ from pytest_servecheck.core.text import printable
 _COMMANDS = (init, inspect, explain, compare, bisect, report, rules, clean)
 
 
+class _ShowVersion(argparse.Action):
+    """argparse's own action needs the text at once, and finding it would slow every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"servecheck {version('pytest-servecheck')}")
+        parser.exit()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="servecheck", description="Tools beside `pytest --servecheck`."
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.register(commands)

@@ -23,19 +23,17 @@ def _run(options: argparse.Namespace) -> int:
     from pytest_servecheck.core.text import printable
     from pytest_servecheck.gate.comparing import compare_reports
     from pytest_servecheck.report.folder import prepare_folder, refuse_to_overwrite, write_report
-    from pytest_servecheck.report.reading import read_report, split_reference
+    from pytest_servecheck.report.reading import read_report, report_file, split_reference
     from pytest_servecheck.report.verdict_text import verdict_lines
 
-    settings, _ = find_settings(Path.cwd())
-    settings = settings.model_copy(update={"strict": settings.strict or options.strict})
-    old, new = (
-        (read_report(path), chosen)
-        for path, chosen in (split_reference(each, Path()) for each in (options.old, options.new))
-    )
+    given = [split_reference(each, Path()) for each in (options.old, options.new)]
     if options.out:
         # First, so that no earlier verdict is left there if this comparison cannot be made.
-        refuse_to_overwrite([old[0].file, new[0].file], options.out)
+        refuse_to_overwrite([report_file(path) for path, _ in given], options.out)
         prepare_folder(options.out)
+    settings, _ = find_settings(Path.cwd())
+    settings = settings.model_copy(update={"strict": settings.strict or options.strict})
+    old, new = ((read_report(path), chosen) for path, chosen in given)
     report = compare_reports(old, new, settings)
     lines = [line for verdict in report.verdicts for line in verdict_lines(verdict)]
     print(*lines, *(f"FAILED: {printable(text)}" for text in report.problems), sep="\n")

@@ -39,10 +39,10 @@ def _run(options: argparse.Namespace) -> int:
     print(*overview_lines(report), sep="\n")
     try:
         if written := options.out:
-            folder.write_report(report, written, [job.recordings for job in jobs])
             for number, job in enumerate(jobs, 1):
                 logs = folder.copied_logs(job.file.parent)
                 folder.copy_logs(logs, written, (), prefix=f"job{number}-")
+            folder.write_report(report, written, [job.recordings for job in jobs])
         if written := options.matrix:
             written.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(written, matrix_markdown(report))

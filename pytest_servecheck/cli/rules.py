@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from pytest_servecheck.core.rule import AREAS, Rule
+from pytest_servecheck.core.rule import AREAS, OIP, Rule
 
 _JSON_FIELDS = ("id", "area", "statement", "source", "needs", "risk", "api")
 _PAGE_HEAD = """\
@@ -18,7 +18,10 @@ _PAGE_HEAD = """\
 The suite has {count} rules. `pytest --servecheck --servecheck-rule=ID` runs one, and
 `servecheck rules` lists them, with `--json` too. A source such as `owner/name:path` is a file in
 that GitHub repository. The last column says what a `+url` target's `allow` setting must hold
-before the rule runs there; a rule that uses a model of the zoo needs `load` in any case."""
+before the rule runs there; a rule that uses a model of the zoo needs `load` in any case.
+
+A rule marked "tfserving only" is about [TensorFlow Serving](tfserving.md)'s own API, and is not
+collected for other servers."""
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -38,8 +41,14 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
+def _mark(rule: Rule) -> str:
+    return "" if rule.api == OIP else f" ({rule.api} only)"
+
+
 def _as_text(rules: Sequence[Rule]) -> str:
-    return "\n\n".join(f"{rule.id}\n  {rule.statement}\n  Source: {rule.source}" for rule in rules)
+    return "\n\n".join(
+        f"{rule.id}{_mark(rule)}\n  {rule.statement}\n  Source: {rule.source}" for rule in rules
+    )
 
 
 def _as_json(rules: Sequence[Rule]) -> str:
@@ -58,5 +67,10 @@ def _as_markdown(rules: Sequence[Rule]) -> str:
 
 def _row(rule: Rule) -> str:
     source = re.sub(r"(?<!\S)[\w.-]+/[\w.-]+:[^\s;,]+", r"`\g<0>`", rule.source)
-    cells = [f"`{rule.id}`", rule.statement, source, "" if rule.risk == "none" else rule.risk]
+    cells = [
+        f"`{rule.id}`{_mark(rule)}",
+        rule.statement,
+        source,
+        "" if rule.risk == "none" else rule.risk,
+    ]
     return "| {} |".format(" | ".join(cell.replace("|", r"\|") for cell in cells))

@@ -70,6 +70,8 @@ class LaunchSpec:
     staged: Mapping[str, Files] = field(default_factory=dict)
     # An image's entrypoint would take the command for flags, so it has to go.
     replaces_entrypoint: bool = False
+    # Globs of what a process writes outside TMPDIR, and removes only if it is asked to stop.
+    strays: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-_seen: dict[str, None] = {}
+import threading
+
+
+class _Observations(threading.local):
+    def __init__(self) -> None:
+        self.seen: dict[str, None] = {}
+
+
+# Each lane runs another check.
+_of_thread = _Observations()
 
 
 def observe(answer: str) -> None:
-    _seen[answer] = None
+    _of_thread.seen[answer] = None
 
 
 def take_observations() -> str | None:
-    text = ", ".join(_seen)
-    _seen.clear()
-    return text or None
+    seen, _of_thread.seen = _of_thread.seen, {}
+    return ", ".join(seen) or None

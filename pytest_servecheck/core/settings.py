@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -130,6 +131,7 @@ class Settings(TargetSettings):
     report: LocalPath | None = None
     gpu: GpuMode = "auto"
     strict: bool = False
+    lanes: Annotated[int, Field(ge=0, le=16)] = 3
     # A gate. `baseline` is a target or a stored report; which one, the plan decides.
     baseline: str = ""
     baseline_models: ModelRepository | None = None
@@ -170,6 +172,14 @@ def find_settings(start: Path) -> tuple[Settings, Path | None]:
         if table is not None:
             return validate_settings(table, folder, f"{file}, [tool.servecheck]"), file
     return Settings(), None
+
+
+def unchecked_settings(start: Path) -> tuple[Mapping[str, object], Path]:
+    """The table that `find_settings` reads, whatever its faults, and its folder."""
+    for folder in (start, *start.parents):
+        with suppress(KeyError, OSError, TypeError, ValueError):
+            return dict(read_toml(folder / "pyproject.toml")["tool"]["servecheck"]), folder
+    return {}, start
 
 
 def validate_settings(table: object, folder: Path, origin: str) -> Settings:

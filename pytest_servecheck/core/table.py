@@ -54,6 +54,8 @@ class Table(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         populate_by_name=True,
+        # Before 2.10, pydantic warns of any field that begins with "model_".
+        protected_namespaces=(),
         coerce_numbers_to_str=True,
         alias_generator=lambda name: name.replace("_", "-"),
     )

@@ -33,9 +33,9 @@ DTYPES: Mapping[str, np.dtype[Any]] = {
     "BYTES": np.dtype(object),
 }
 FLOATS = ("FP16", "BF16", "FP32", "FP64")
-INTEGERS = tuple(name for name in DTYPES if "INT" in name)
 # The name of an input that nothing names.
 LONE_INPUT = "input-0"
+MAX_AXES = 64
 
 _LENGTH = struct.Struct("<I")
 
@@ -113,8 +113,15 @@ def tensors_from_json(entries: Mapping[str, Any]) -> Tensors:
     }
 
 
+def size_of(shape: Sequence[int]) -> int:
+    """Raises ValueError for more axes than NumPy has: their product alone could take hours."""
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"a shape has {len(shape)} axes, and the limit is {MAX_AXES}")
+    return math.prod(shape)
+
+
 def with_shape(flat: Array, shape: Sequence[int]) -> Array:
-    if any(axis < 0 for axis in shape) or flat.size != math.prod(shape):
+    if flat.size != size_of(shape) or any(axis < 0 for axis in shape):
         raise ValueError(f"{flat.size} values do not fill the shape {list(shape)}")
     return flat.reshape(shape)
 

@@ -49,7 +49,7 @@ def sides_of(stored: StoredReport) -> dict[str, Side]:
             target,
             by_selector(results, target.spec),
             stored.recordings,
-            report.selected,
+            report.selected.on(target.spec),
             report.finished,
         )
         for target in report.targets

@@ -9,6 +9,7 @@ from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.observations import take_observations
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported, Waived
+from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines, printable, redact
@@ -68,6 +69,9 @@ class Judge:
         if isinstance(error, Unsupported | NotRun):
             outcome = Outcome.NOT_RUN if isinstance(error, NotRun) else Outcome.UNSUPPORTED
             result = self._check.result(outcome, str(error))
+        elif lack := lack_of_room(error):
+            # With its files or its log cut off, neither a pass nor a failure is the server's.
+            result = self._broke(lack)
         elif error is None:
             result = self._passed()
         elif isinstance(error, CheckFailed):
@@ -135,12 +139,31 @@ class Judge:
             result.defect = defect.summary
             listed = f"Known defect: {defect.summary} ({defect.link})"
             cause, fix = "\n".join(filter(None, [cause, defect.cause, listed])), defect.fix or fix
+        elif failure.symptom == "hang" and self._server:
+            cause, fix = self._explain_hang(self._server, failure)
         elif not cause:
             cause, deduced_fix = self._deduce(failure)
             fix = fix or deduced_fix
         verdict = "KNOWN" if excused else "FAILED"
         result.message = self._text(verdict, failure.observed, cause, failure.evidence, fix)
         return result
+
+    def _explain_hang(self, server: Server, failure: CheckFailed) -> tuple[str, str]:
+        if not server.answers_health_call():
+            return (
+                "The server answers no health call either. Likely: its process is stopped, "
+                "deadlocked or starved of CPU, or a model blocks its only thread.",
+                "See whether it is paused or swapping, and take its threads' stacks, as with gdb "
+                "or py-spy. In production, a liveness probe would restart it.",
+            )
+        model = self._check.model or self._model()
+        where = f" Likely: the model {model} is stuck or slow, or its queue is." if model else ""
+        return (
+            failure.cause or f"The server still answers a health call, so only this hangs.{where}",
+            failure.fix
+            or "Find in the log where it waits: a liveness probe would not notice. "
+            "If it is only slow, raise 'request-timeout' or 'load-timeout'.",
+        )
 
     def _deduce(self, failure: CheckFailed) -> tuple[str, str]:
         """Only where a sound call was refused: of a call made to fail, the error is no cause."""

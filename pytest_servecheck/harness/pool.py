@@ -1,8 +1,9 @@
-"""The servers of one pytest process: a shared one for the current target, and checks' own."""
+"""The servers of one thread: a shared one for the current target, and checks' own."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pytest_servecheck.core.errors import ServecheckError, SetupError
@@ -14,7 +15,6 @@ from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
-from pytest_servecheck.harness.backstage import Backstage
 from pytest_servecheck.harness.boot import Surroundings, boot
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES, GpuRefused
@@ -37,13 +37,20 @@ class Pool:
         self._shared: Server | None = None
         # Who had the shared server started with options of their own, if anyone.
         self._keeper: Hashable = None
-        self._backstage = Backstage()
         self._unstartable: set[Target] = set()
         # What a target's first server claimed holds for its later ones, after it has stopped too.
         self._first: dict[Target, Server] = {}
         self.records: dict[Target, TargetRecord] = {}
         # The servers that the current check has, each with the size of its log at that time.
         self.in_use: dict[Server, int] = {}
+
+    def sibling(self) -> Pool:
+        """For another thread. It has its own servers, and knows what this one knows of targets."""
+        # Only pytest's thread may lift the capture of output.
+        other = Pool(self._settings, replace(self._around, progress=lambda _: None))
+        other._unstartable, other._first = self._unstartable, self._first
+        other.records = self.records
+        return other
 
     def rule_out(self, target: Target, rule: Rule, models: Iterable[Model]) -> None:
         """End a check that cannot apply to the target, before any server is started for it."""
@@ -80,23 +87,30 @@ class Pool:
         if target not in self.records:
             self.release()
             self._shared, self._keeper = self._start_shared(target), None
-        spare = self._backstage.take() if options == StartOptions() else None
-        server = spare or self._boot_again(target, options)
+        server = self._boot_again(target, options)
         self._lend(server, 0)
         if not server_kind(target.server).loads_at_start:
             for name in options.load_at_start:
                 server.repository.load(name, options.load_timeout_s)
         return server
 
-    def expect_own(self, target: Target) -> None:
-        """A check will soon want a server of its own. On a GPU it would hold memory until then."""
-        record = self.records.get(target)
-        if record and record.device == "cpu" and target not in self._unstartable:
-            self._backstage.prepare(lambda: self._boot_again(target, StartOptions()))
+    @contextmanager
+    def blaming_deaths(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        except Exception as error:
+            if death := self._find_death(error):
+                raise death from error
+            raise
+        if death := self._find_death(None):
+            raise death
 
-    def find_death(self, failure: BaseException | None) -> ServerDied | None:
+    def _find_death(self, failure: BaseException | None) -> ServerDied | None:
         """A server that died during the check is the failure, whatever else the check saw."""
         lost = isinstance(failure, NoReply) and failure.symptom == "connection lost"
+        # A dead server's repository is removed just before its death is known.
+        lost |= isinstance(failure, FileNotFoundError)
         ours = [server for server in self.in_use if server.target.how != "url"]
         ending = wait_until(
             lambda: next(filter(None, (server.launcher.ending() for server in ours)), None),
@@ -112,23 +126,31 @@ class Pool:
             fix=ending.fix,
         )
 
-    def finish_check(self, failure: BaseException | None, *, wait: bool = True) -> None:
+    def finish_check(self, failure: BaseException | None) -> None:
         """Stop the check's own servers, and the shared one if the check may have spoiled it."""
         servers, self.in_use = list(self.in_use), {}
+        if isinstance(failure, NotRun | Unsupported):
+            failure = None
         for server in servers:
-            if server is not self._shared and not wait and server.device == "cpu":
-                self._backstage.stop(server)
-            elif server is not self._shared:
+            if server is not self._shared:
                 server.stop()
             elif server.target.how != "url" and not _is_sound(server, failure):
                 self.release()
 
     def release(self) -> None:
-        self._backstage.clear()
         server, self._shared = self._shared, None
         if server:
             self.in_use.pop(server, None)
             server.stop()
+
+    def release_if_used(self) -> None:
+        if self._shared and self._shared.repository.has_models:
+            self.release()
+
+    def interrupt(self) -> None:
+        """From another thread: end the current check's servers, so that its calls fail."""
+        for server in list(self.in_use):
+            server.launcher.stop()
 
     def close(self) -> None:
         for server in self.in_use:

@@ -46,6 +46,10 @@ class Repository:
         self._control.note_staged(name, files)
         self._loaded.discard(name)
 
+    @property
+    def has_models(self) -> bool:
+        return bool(self._staged)
+
     def is_loaded(self, name: str) -> bool:
         return name in self._loaded
 
@@ -113,6 +117,9 @@ class Repository:
             raise NotRun(f"The running server has a model named {name}, which is not replaced.")
 
 
-def _stamps(files: Files) -> dict[str, tuple[int, int]]:
+def _stamps(files: Files) -> dict[str, tuple[int, ...]]:
     found = {name: path.stat() for name, path in walk(files) if isinstance(path, Path)}
-    return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}
+    # A copy may keep the time of modification, and cannot keep that of the change.
+    return {
+        name: (each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in found.items()
+    }

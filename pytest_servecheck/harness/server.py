@@ -20,13 +20,16 @@ from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import (
     Inputs,
     ModelOrName,
+    NoReply,
     Parameters,
     Reply,
     Status,
     name_of,
 )
 from pytest_servecheck.servers.base import IndexEntry, Premises, ServerKind, Statistics
+from pytest_servecheck.servers.features import refuse_unknown_features
 
+_HEALTH_TIMEOUT_S = 3
 _NO_GPU = (
     "No GPU is in use, so GPU checks did not run. Use a GPU host, with --servecheck-gpu=require."
 )
@@ -64,6 +67,7 @@ class Server:
 
     def require(self, *features: str) -> None:
         """End the test as `unsupported` or `not-run` unless the server has these features."""
+        refuse_unknown_features(set(features) - self._identity.features)
         for feature in features:
             if feature == "gpu":
                 if self.device != "gpu":
@@ -74,6 +78,7 @@ class Server:
                 raise Unsupported(f"The server does not claim the feature {feature!r}.")
 
     def claims(self, feature: str) -> bool:
+        refuse_unknown_features({feature} - self._identity.features)
         return feature in self._identity.features and feature not in self.spec.turned_off
 
     def require_runtime(self, runtime: str) -> None:
@@ -191,6 +196,17 @@ class Server:
     def log(self) -> str:
         """The end of what the server has written, up to 4 MiB."""
         return self.launcher.log()
+
+    def answers_health_call(self) -> bool:
+        """With any answer, on a new connection."""
+        probe = self._kind.client(self.endpoints["http"], "http-json", _HEALTH_TIMEOUT_S)
+        try:
+            probe.live()
+        except CheckFailed as failure:
+            return not isinstance(failure, NoReply)
+        finally:
+            probe.close()
+        return True
 
     def take_used_transports(self) -> list[Transport]:
         """The transports that were used since the last call of this."""

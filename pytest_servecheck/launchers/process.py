@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ from pytest_servecheck.launchers.base import (
     Workspace,
     exit_ending,
 )
+from pytest_servecheck.launchers.family import Family
 from pytest_servecheck.launchers.gpus import (
     describe_gpu,
     gpu_for_worker,
@@ -55,7 +57,10 @@ class ProcessLauncher(Launcher):
         self._repository = workspace.scratch / "models"
         self._ports: Mapping[str, int] = {}
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._family = Family()
         self._ending: Ending | None = None
+        # Another thread stops the server when a run is cut short.
+        self._collecting = threading.Lock()
 
     def site(self, ports: Mapping[str, int]) -> Site:
         self._repository.mkdir(parents=True)
@@ -82,6 +87,7 @@ class ProcessLauncher(Launcher):
             "memory": int(self.target.settings.memory),
             "log_bytes": LOG_FLOOD_BYTES,
             "owner": os.getpid(),
+            "strays": spec.strays,
         }
         with self.workspace.log_file.open("ab") as log:
             self._watchdog = subprocess.Popen(
@@ -99,7 +105,7 @@ class ProcessLauncher(Launcher):
 
     def endpoints(self) -> Mapping[str, Endpoint] | None:
         assert self._watchdog
-        listening = _listening_addresses(self._watchdog.pid)
+        listening = _listening_addresses(self._family.below(self._watchdog.pid))
         for host, port in listening:
             if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback:
                 raise SetupError(
@@ -124,8 +130,9 @@ class ProcessLauncher(Launcher):
                 _copy_or_link(content, path)
 
     def ending(self) -> Ending | None:
-        if self._ending is None and self._watchdog and self._watchdog.poll() is not None:
-            self._ending = self._collect(self._watchdog)
+        with self._collecting:
+            if self._ending is None and self._watchdog and self._watchdog.poll() is not None:
+                self._ending = self._collect(self._watchdog)
         return self._ending
 
     def stack(self) -> Mapping[str, str]:
@@ -133,14 +140,12 @@ class ProcessLauncher(Launcher):
 
     def memory(self) -> int | None:
         assert self._watchdog
-        with suppress(psutil.Error):
-            family = psutil.Process(self._watchdog.pid).children(recursive=True)
-            return memory_held(family, self.workspace.name)
-        return None
+        return memory_held(self._family.below(self._watchdog.pid), self.workspace.name) or None
 
     def stop(self) -> None:
-        if self._ending is None and self._watchdog:
-            self._ending = self._collect(self._watchdog)
+        with self._collecting:
+            if self._ending is None and self._watchdog:
+                self._ending = self._collect(self._watchdog)
         shutil.rmtree(self.workspace.scratch, ignore_errors=True)
         self._trim_log()
 
@@ -180,12 +185,11 @@ def _copy_or_link(source: Path, path: Path) -> None:
         shutil.copy(source, path)
 
 
-def _listening_addresses(watchdog_pid: int) -> set[tuple[str, int]]:
+def _listening_addresses(family: list[psutil.Process]) -> set[tuple[str, int]]:
     addresses = set()
-    with suppress(psutil.Error):
-        for process in psutil.Process(watchdog_pid).children(recursive=True):
-            with suppress(psutil.Error):
-                sockets = process.net_connections("tcp")
-                listeners = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-                addresses |= {(each.ip, each.port) for each in listeners if each}
+    for process in family:
+        with suppress(psutil.Error):
+            sockets = process.net_connections("tcp")
+            listeners = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+            addresses |= {(each.ip, each.port) for each in listeners if each}
     return addresses

@@ -7,6 +7,7 @@ one JSON job from stdin, and writes one JSON line when the server ends. EOF mean
 from __future__ import annotations
 
 import ctypes
+import glob
 import json
 import os
 import resource
@@ -15,19 +16,20 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from pytest_servecheck.launchers.family import Family
 from pytest_servecheck.launchers.leftovers import kill, memory_held, remove_shared_memory
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK_S = 0.1
-# Listing the family reads all of /proc, so it is done less often than measuring it.
-_TICKS_PER_CENSUS = 3
+_TIDYING_S = 15
 
 
 def main() -> None:
@@ -37,7 +39,7 @@ def main() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     ending: dict[str, Any] = {}
     try:
-        ending = _supervise(_start(job), job)
+        ending = _supervise(job)
     except OSError as error:
         ending = {"error": error.strerror}
     finally:
@@ -74,22 +76,38 @@ def _prepare_server() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _supervise(server: subprocess.Popen[bytes], job: dict[str, Any]) -> dict[str, Any]:
-    family: list[psutil.Process] = []
-    tick = 0
+def _supervise(job: dict[str, Any]) -> dict[str, Any]:
+    family, strays = Family(), _strays(job)
+    server = _start(job)
     while server.poll() is None:
         told_to_stop = select.select([sys.stdin], [], [], _TICK_S)[0]
         # A process that pytest forked may hold the pipe open after pytest's death.
         if told_to_stop or os.getppid() != job["owner"]:
+            # They may be another server's, so only the server itself can safely remove them.
+            if _strays(job) - strays:
+                _let_tidy_up(server, family, job)
             return {}
-        if tick % _TICKS_PER_CENSUS == 0:
-            family = psutil.Process().children(recursive=True)
-        if memory_held(family, job["name"]) > job["memory"]:
-            return {"out_of_memory": True}
-        if os.fstat(sys.stderr.fileno()).st_size > job["log_bytes"]:
-            return {"flooded": True}
-        tick += 1
+        if passed := _limit_passed(family, job):
+            return {passed: True}
     return {"code": server.returncode}
+
+
+def _limit_passed(family: Family, job: dict[str, Any]) -> str | None:
+    if memory_held(family.below(os.getpid()), job["name"]) > job["memory"]:
+        return "out_of_memory"
+    return "flooded" if os.fstat(sys.stderr.fileno()).st_size > job["log_bytes"] else None
+
+
+def _strays(job: dict[str, Any]) -> set[str]:
+    # Path.glob raises when a folder vanishes under it, in some versions of Python.
+    return {path for each in job["strays"] for path in glob.glob(each)}  # noqa: PTH207
+
+
+def _let_tidy_up(server: subprocess.Popen[bytes], family: Family, job: dict[str, Any]) -> None:
+    server.terminate()
+    deadline = time.monotonic() + _TIDYING_S
+    while server.poll() is None and time.monotonic() < deadline and not _limit_passed(family, job):
+        time.sleep(_TICK_S)
 
 
 def _prctl(option: int, value: int) -> None:

@@ -21,8 +21,10 @@ from pytest_servecheck.plugin.fixtures import POOL
 from pytest_servecheck.plugin.models import Models
 from pytest_servecheck.plugin.options import given_options
 from pytest_servecheck.plugin.reporting import Reporting
+from pytest_servecheck.plugin.running_ahead import RunningAhead
 from pytest_servecheck.plugin.scheduling import RUN_FOLDER_INPUT, Scheduling
 from pytest_servecheck.plugin.state import RUN, Run
+from pytest_servecheck.plugin.stopping import Stopping
 
 
 def activate(config: pytest.Config) -> None:
@@ -31,11 +33,13 @@ def activate(config: pytest.Config) -> None:
         pool = config.stash[POOL] = Pool(run.plan.settings, _surroundings(run, config))
         config.add_cleanup(pool.close)
         models = Models(run, pool, config)
-        is_controller = not hasattr(config, "workerinput")
-        parts: list[object] = [Reporting(run, config), Scheduling(run)] if is_controller else []
+        if hasattr(config, "workerinput"):
+            parts: list[object] = [Stopping(run, config)]
+        else:
+            parts = [Reporting(run, config), Scheduling(run)]
     except ServecheckError as error:
         raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
-    for part in (Collection(run), Execution(run, pool), models, *parts):
+    for part in (Collection(run), Execution(run, pool), RunningAhead(run, pool), models, *parts):
         config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
 
 
@@ -63,4 +67,4 @@ def _show_progress(config: pytest.Config, text: str) -> None:
     """On stderr, which reaches the terminal from an xdist worker too."""
     capture = config.pluginmanager.get_plugin("capturemanager")
     with capture.global_and_fixture_disabled() if capture else nullcontext():
-        print(f"\nservecheck: {printable(text)}", end=" ", file=sys.stderr, flush=True)
+        print(f"\nservecheck: {printable(text)}", file=sys.stderr, flush=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
 
 import pytest
 
+from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.suite import check_modules, rule_of
@@ -16,9 +16,10 @@ from pytest_servecheck.plugin import suite_fixtures
 from pytest_servecheck.plugin.imports import plain_imports
 from pytest_servecheck.plugin.manifest import write_deselected, write_manifest
 from pytest_servecheck.plugin.selection import Selection
-from pytest_servecheck.plugin.state import CHECK, Run, target_of
+from pytest_servecheck.plugin.state import CHECK, Run, parameters_of, target_of
 from pytest_servecheck.servers.base import server_kind
 from pytest_servecheck.user_models.catalog import UserModel, has_models
+from pytest_servecheck.user_models.recorder import OUTPUTS
 
 
 class SuiteModule(pytest.Module):
@@ -31,6 +32,7 @@ class SuiteModule(pytest.Module):
     checks: ModuleType
     target: Target
     selection: Selection
+    was_collected = False
 
     def _getobj(self) -> ModuleType:
         # pytest reads the fixtures of one module object only once, so each target gets a copy.
@@ -50,7 +52,7 @@ class SuiteModule(pytest.Module):
         return False
 
     def collect(self) -> Iterable[pytest.Item]:
-        items = []
+        items, self.was_collected = [], True
         with _without_autouse_fixtures(self.session):
             collected = list(super().collect())
         for item in collected:
@@ -69,13 +71,14 @@ class SuiteModule(pytest.Module):
         return items
 
     def _has_transport_of(self, item: pytest.Function) -> bool:
-        transport = item.callspec.params.get("client") if hasattr(item, "callspec") else None
+        transport = parameters_of(item).get("client")
         return transport is None or transport in server_kind(self.target.server).transports
 
 
-def _sides_and_selectors(items: Iterable[pytest.Item]) -> set[tuple[bool, str]]:
-    checks = (item.stash[CHECK] for item in items if CHECK in item.stash)
-    return {(check.target.is_baseline, check.selector) for check in checks}
+def _checks_of(items: Iterable[pytest.Item]) -> dict[tuple[Target, str], pytest.Item]:
+    """By target and selector."""
+    checks = ((item.stash[CHECK], item) for item in items if CHECK in item.stash)
+    return {(check.target, check.selector): item for check, item in checks}
 
 
 def _draws_inputs(item: pytest.Item) -> bool:
@@ -95,7 +98,7 @@ def _without_autouse_fixtures(session: pytest.Session) -> Iterator[None]:
 
 def _describe_model(item: pytest.Function, check: Check) -> bool:
     """False for what pytest makes of an empty list of models."""
-    given: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
+    given = parameters_of(item)
     if isinstance(model := given.get("model"), UserModel):
         # pytest's own id would escape a name with accents.
         check.model, check.case = model.name, model.label(given.get("version", ""))
@@ -109,7 +112,7 @@ class Collection:
         self._run = run
         self._selection = Selection(run.plan.settings.only, run.plan.settings.rule)
         # The checks that were there before pytest's own options chose among them.
-        self._offered: set[tuple[bool, str]] = set()
+        self._offered: dict[tuple[Target, str], pytest.Item] = {}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -118,6 +121,9 @@ class Collection:
         report = yield
         if isinstance(collector, pytest.Session):
             report.result = [*report.result, *self._modules(collector)]
+        elif isinstance(collector, SuiteModule) and report.passed and not collector.was_collected:
+            # --lf passes over a file that it cannot find, whatever failed in it.
+            report.result = list(collector.collect())
         return report
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -129,8 +135,10 @@ class Collection:
             )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        self._offered = _sides_and_selectors(items)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None]:
+        self._offered = _checks_of(items)
         if complaint := self._selection.complaint():
             raise pytest.UsageError(f"servecheck: {complaint}")
         if self._run.replay is not None and not any(map(_draws_inputs, items)):
@@ -139,23 +147,52 @@ class Collection:
                 "Use the failure's Repeat line as it is."
             )
         yield
-        self._refuse_one_sided(_sides_and_selectors(items))
+        if self._run.plan.is_gate and config.getoption("lf", False):
+            self._complete_last_failed(config, items)
+        self._refuse_one_sided(items)
         # Last, so that a plugin that shuffles tests cannot make us restart servers in between.
         order = {target: index for index, target in enumerate(self._run.plan.targets)}
         items.sort(key=lambda item: order[target] if (target := target_of(item)) else -1)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        kept = _sides_and_selectors(session.items)
-        # What only the baseline was ever offered is not deselected, but gone from the candidate.
-        dropped = {name for _, name in self._offered - kept if (False, name) not in kept}
-        write_deselected(dropped, self._run.folder)
-        write_manifest(session.items, self._run.folder)
+        kept = _checks_of(session.items)
+        dropped = self._offered.keys() - kept.keys()
+        everywhere = {name for _, name in dropped} - {name for _, name in kept}
+        # What a candidate was never offered is not deselected there, but gone from it.
+        by_target: dict[str, set[str]] = {}
+        for target, name in dropped:
+            if name not in everywhere:
+                by_target.setdefault(target.spec, set()).add(name)
+        try:
+            write_deselected(everywhere, by_target, self._run.folder)
+            write_manifest(session.items, self._run.folder)
+        except OSError as error:
+            lack = no_room(error, self._run.folder.path.parent)
+            raise pytest.UsageError(f"servecheck: {lack}") from None
 
-    def _refuse_one_sided(self, kept: set[tuple[bool, str]]) -> None:
+    def _complete_last_failed(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """Take back what failed on another side, and what can block without failing a test."""
+        if not items:
+            return
+        kept, targets = _checks_of(items), self._run.plan.targets
+        due = {name for _, name in kept} | {
+            name
+            for (target, name), item in self._offered.items()
+            if item.stash[CHECK].rule.id == OUTPUTS
+            or (target.is_baseline and any((each, name) not in self._offered for each in targets))
+        }
+        back = [item for key, item in self._offered.items() if key[1] in due and key not in kept]
+        items += back
+        if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+            counted, taken = terminal.stats.get("deselected", []), set(back)
+            counted[:] = [item for item in counted if item not in taken]
+
+    def _refuse_one_sided(self, items: list[pytest.Item]) -> None:
         """Without the baseline's result, a regression would count as a new check."""
-        dropped = (name for is_baseline, name in self._offered - kept if is_baseline)
-        if lone := sorted(name for name in dropped if (False, name) in kept):
+        kept = _checks_of(items)
+        dropped = {name for target, name in self._offered.keys() - kept if target.is_baseline}
+        if lone := sorted(dropped & {name for _, name in kept}):
             raise pytest.UsageError(
                 f"servecheck: {lone[0]} is deselected on the baseline alone, and a gate needs "
                 "both sides. Select by what both have, as --servecheck-rule does."

@@ -7,13 +7,13 @@ from collections.abc import Generator
 import pytest
 
 from pytest_servecheck.core.errors import ServecheckError
-from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.observations import take_observations
 from pytest_servecheck.core.outcome import NotRun, Outcome, Unsupported
 from pytest_servecheck.core.text import labelled, redact
 from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.plugin.state import CHECK, Run, target_of
+from pytest_servecheck.harness.supplies import Supplies
+from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of, target_of
 from pytest_servecheck.report.records import Result
 
 
@@ -21,46 +21,20 @@ class Execution:
     def __init__(self, run: Run, pool: Pool) -> None:
         self._plan = run.plan
         self._pool = pool
-        self._next: pytest.Item | None = None
         self._failure: BaseException | None = None
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        self._next = nextitem
 
     # Registered after pytest's own runner, so it is called before any fixture is set up.
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._failure = None
         take_observations()
-        check = item.stash.get(CHECK, None)
-        if check is None:
-            return
-        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        models = [each for each in values if isinstance(each, Model)]
-        self._pool.rule_out(check.target, check.rule, models)
-        if not check.is_allowed:
-            raise NotRun(
-                "A running server gets no loads and no malformed requests, unless its settings "
-                'have allow = ["load", "malformed"].'
-            )
+        if CHECK in item.stash and AHEAD not in item.stash:
+            Supplies(item.stash[CHECK], self._pool).rule_out(parameters_of(item))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+    def pytest_runtest_call(self) -> Generator[None]:
         __tracebackhide__ = True
-        if (target := target_of(item)) and target == target_of(self._next):
-            assert self._next
-            if CHECK in self._next.stash and "start_server" in getattr(
-                self._next, "fixturenames", ()
-            ):
-                self._pool.expect_own(target)
-        try:
+        with self._pool.blaming_deaths():
             yield
-        except Exception as error:
-            if death := self._pool.find_death(error):
-                raise death from error
-            raise
-        if death := self._pool.find_death(None):
-            raise death
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(
@@ -69,7 +43,7 @@ class Execution:
         try:
             yield
         finally:
-            self._pool.finish_check(self._failure, wait=CHECK not in item.stash)
+            self._pool.finish_check(self._failure)
             if target_of(nextitem) != target_of(item):
                 self._pool.release()
 
@@ -77,6 +51,11 @@ class Execution:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        is_plain = CHECK in item.stash and not item.config.getoption("usepdb", False)
+        # pytest's skip is no Exception, and its report needs the traceback.
+        if is_plain and call.excinfo and isinstance(call.excinfo.value, Exception):
+            # The result's text takes its place, and pytest would parse each file in it first.
+            call.excinfo.traceback = call.excinfo.traceback[:0]
         report = yield
         target = target_of(item)
         error = call.excinfo.value if call.excinfo else None
@@ -89,7 +68,8 @@ class Execution:
         # Plain data, since xdist sends a report's attributes to the controller.
         notes: dict[str, object]
         if check := item.stash.get(CHECK, None):
-            result = self._judge(check, error, call)
+            result = _result_of_lane(item, error) or self._judge(check, error, call)
+            report.duration = result.seconds
             _show(result, item, report)
             notes = {"result": result.model_dump(mode="json"), "exercised": result.exercised}
             notes["answered"] = check.answered
@@ -120,6 +100,14 @@ class Execution:
             report.longrepr = redact(labelled(fields), self._plan.secrets())
         elif any(secret in report.longreprtext for secret in self._plan.secrets()):
             report.longrepr = redact(report.longreprtext, self._plan.secrets())
+
+
+def _result_of_lane(item: pytest.Item, error: BaseException | None) -> Result | None:
+    """None too if the test ended otherwise than in the lane, as by a plugin's time limit."""
+    ahead = item.stash.get(AHEAD, None)
+    if ahead and ahead.done() and not ahead.exception() and ahead.result().error is error:
+        return ahead.result().result
+    return None
 
 
 def _show(result: Result, item: pytest.Item, report: pytest.TestReport) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.text import labelled, printable
 from pytest_servecheck.gate.checks import is_broken
 from pytest_servecheck.gate.comparing import gated, stored_baselines
@@ -73,7 +74,7 @@ class Gating:
                     target,
                     by_selector(report.results, spec),
                     self._run.recorder.folder,
-                    report.selected,
+                    report.selected.on(spec),
                     report.finished,
                 ),
             )
@@ -100,10 +101,13 @@ class Gating:
             refuse_to_overwrite([stored.file], plan.settings.report)
         baselines = stored_baselines(stored, chosen, [target.spec for target in plan.targets])
         for spec, side in baselines.items():
-            copy_files(files_of(side.results.values()), side.recordings, recorder.folder)
-            for result in side.results.values():
-                if result.recording and result.recording.inputs:
-                    recorder.bequeath(result.case, result.recording.inputs, spec)
+            try:
+                copy_files(files_of(side.results.values()), side.recordings, recorder.folder)
+                for result in side.results.values():
+                    if result.recording and result.recording.inputs:
+                        recorder.bequeath(result.case, result.recording.inputs, spec)
+            except OSError as error:
+                raise no_room(error) from None
         return baselines
 
 

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import pytest
 
 from pytest_servecheck.core.files import write_atomically
+from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.plugin.state import CHECK, target_of
+from pytest_servecheck.report.records import Selected
 
 _FILE = "collected.json"
 _DESELECTED = "deselected.json"
@@ -44,10 +46,12 @@ def read_manifest(run: RunFolder) -> dict[str, Entry]:
     return {nodeid: Entry(*fields) for nodeid, fields in entries.items()}
 
 
-def write_deselected(selectors: Iterable[str], run: RunFolder) -> None:
-    write_atomically(run.path / _DESELECTED, json.dumps(sorted(selectors)))
+def write_deselected(everywhere: set[str], by_target: dict[str, set[str]], run: RunFolder) -> None:
+    selected = Selected(deselected=everywhere, deselected_on=by_target)
+    write_atomically(run.path / _DESELECTED, selected.model_dump_json())
 
 
-def read_deselected(run: RunFolder) -> set[str]:
+def read_selected(run: RunFolder, settings: Settings) -> Selected:
     file = run.path / _DESELECTED
-    return set(json.loads(file.read_bytes())) if file.exists() else set()
+    selected = Selected.model_validate_json(file.read_bytes()) if file.exists() else Selected()
+    return selected.model_copy(update={"only": list(settings.only), "rules": list(settings.rule)})

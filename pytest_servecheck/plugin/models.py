@@ -15,6 +15,7 @@ from pytest_servecheck.core.errors import BadInput, ServecheckError
 from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Waived
+from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines
@@ -23,7 +24,7 @@ from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.suite import all_rules, rule_of
 from pytest_servecheck.plugin.collection import SuiteModule
-from pytest_servecheck.plugin.state import BENCH, CHECK, Run
+from pytest_servecheck.plugin.state import BENCH, CHECK, Run, parameters_of
 from pytest_servecheck.user_models.bench import Bench
 from pytest_servecheck.user_models.catalog import (
     Catalog,
@@ -76,7 +77,7 @@ class Models:
         }
 
         def order(item: pytest.Item) -> tuple[int | str, ...]:
-            check, version = item.stash[CHECK], _parameters(item).get("version")
+            check, version = item.stash[CHECK], parameters_of(item).get("version")
             return (
                 self._run.plan.targets.index(check.target),
                 places.get((check.target, check.model), len(places)),
@@ -98,7 +99,7 @@ class Models:
         if self._bench is None or self._bench.catalog is not catalog:
             self._bench = Bench(catalog, self._pool, self._run.folder.path / "scratch" / "answers")
         item.config.stash[BENCH] = self._bench
-        model: UserModel | None = _parameters(item).get("model")
+        model: UserModel | None = parameters_of(item).get("model")
         self._bench.begin_check(model)
         if model and (reason := model.settings.waiver(check.rule.id)):
             raise Waived(f"Waived for {model.name}: {reason}")
@@ -107,7 +108,7 @@ class Models:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        check, parameters = _model_check(item), _parameters(item)
+        check, parameters = _model_check(item), parameters_of(item)
         try:
             yield
         except CheckFailed as failure:
@@ -126,7 +127,11 @@ class Models:
         file = self._run.folder.path / f"models-{self._run.plan.targets.index(target)}.json"
         with wait_for_lock(file.with_suffix(".lock"), "the list of models", lambda text: None):
             if not file.exists():
-                write_atomically(file, json.dumps(self._list_remote(target)))
+                listed = json.dumps(self._list_remote(target))
+                try:
+                    write_atomically(file, listed)
+                except OSError as error:
+                    raise no_room(error, self._run.folder.path.parent) from None
         names, fault = json.loads(file.read_bytes())
         return replace(read_catalog(target, names), fault=fault)
 
@@ -142,10 +147,6 @@ class Models:
         finally:
             self._pool.release()
         return sorted(names), "" if names else "The server finds no model there."
-
-
-def _parameters(item: pytest.Item) -> dict[str, Any]:
-    return dict(item.callspec.params) if hasattr(item, "callspec") else {}
 
 
 def _model_check(item: pytest.Item) -> Check | None:

@@ -6,6 +6,8 @@ from typing import Any
 
 import pytest
 
+from pytest_servecheck.plugin.early_end import set_earlier_report_aside
+
 _OPTIONS: dict[str, dict[str, Any]] = {
     "target": {
         "action": "append",
@@ -48,12 +50,20 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Use a GPU if there is one (auto, the default), fail without one, or never ask.",
     },
     "strict": {"action": "store_true", "help": "Known defects fail too."},
+    "lanes": {
+        "type": int,
+        "metavar": "N",
+        "help": "How many more checks run at once, on servers of their own: 3 by default, or 0.",
+    },
     "replay": {"metavar": "FILE", "help": "Give the selected check a saved input, not drawn ones."},
 }
 _COMMA_SEPARATED = ("only", "frameworks")
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # No later hook of ours is called if pytest refuses the command line.
+    if isinstance(config := pluginmanager.get_plugin("pytestconfig"), pytest.Config):
+        config.add_cleanup(lambda: set_earlier_report_aside(config))
     group = parser.getgroup("servecheck", "conformance of model servers")
     group.addoption(
         "--servecheck", action="store_true", help="Add the conformance suite to the run."

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -10,25 +11,27 @@ from pathlib import Path
 import pytest
 
 from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.diagnosis.subject import listed
+from pytest_servecheck.plugin.early_end import HAS_BEGUN, LISTING_OPTIONS
 from pytest_servecheck.plugin.gating import Gating
+from pytest_servecheck.plugin.headline import give_headline
 from pytest_servecheck.plugin.junit import JunitProperties
-from pytest_servecheck.plugin.manifest import Entry, read_deselected, read_manifest
+from pytest_servecheck.plugin.manifest import Entry, read_manifest, read_selected
 from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.plugin.stopping import stop_workers
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
-from pytest_servecheck.report.records import SCHEMA, Report, Result, Selected, TargetRecord
+from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
 from pytest_servecheck.report.terminal import summary_lines
 from pytest_servecheck.report.verdict_text import verdict_lines
 from pytest_servecheck.servers.base import server_kind
-
-_LISTING_OPTIONS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
 
 
 class Reporting:
     def __init__(self, run: Run, config: pytest.Config) -> None:
         self._run = run
-        self._only_lists = any(config.getoption(name, False) for name in _LISTING_OPTIONS)
+        self._only_lists = any(config.getoption(name, False) for name in LISTING_OPTIONS)
         self._header = [
             f"servecheck: {target.spec} is {server_kind(target.server).describe(target)}"
             for target in run.plan.targets
@@ -53,8 +56,13 @@ class Reporting:
         self._failed_own_tests: set[str] = set()
         self._report: Report | None = None
         self._written: list[str] = []
+        self._lack_of_room = ""
         if run.plan.settings.report and not self._only_lists:
             prepare_folder(run.plan.settings.report)
+        config.stash[HAS_BEGUN] = True
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
 
     def pytest_report_header(self) -> list[str]:
         plan = self._run.plan
@@ -72,7 +80,18 @@ class Reporting:
             self._gating.show(result, report, self._targets, self._results.values())
         if report.nodeid in self._results:
             self._junit.add(self._results[report.nodeid], report)
+        if report.nodeid in self._collected():
+            give_headline(report)
+            if report.when == "call" or report.failed:
+                self._stop_without_room()
         yield
+        if self._session.shouldfail:
+            stop_workers(self._run)
+
+    def _stop_without_room(self) -> None:
+        if not self._lack_of_room and (lack := lack_of_room()):
+            self._lack_of_room = str(lack)
+            self._session.shouldfail = "stopping, since the temporary folder is full"
 
     def _take(self, report: pytest.TestReport) -> None:
         entry = self._collected().get(report.nodeid)
@@ -101,13 +120,12 @@ class Reporting:
         report = self._reconcile()
         self._report = report = self._gating.conclude(report) if self._gating else report
         if folder := self._run.plan.settings.report:
-            try:
-                file = write_report(report, folder, [self._run.recorder.folder])
-                self._written.append(f"Report: {file}")
+            # The logs first, so that the report can tell of their loss.
+            with _failing(report, f"Copying the logs to {folder}"):
                 copy_logs(self._run.folder.logs(), folder, self._run.plan.secrets())
-            except OSError as error:
-                report.problems.append(f"Writing to {folder} failed: {error.strerror}.")
-                report.passed = False
+            with _failing(report, f"Writing the report to {folder}"):
+                file = write_report(report, folder, [self._run.recorder.folder])
+                self._written.append(f"Report: {file.with_suffix('.html')} and {file.name}")
         if not report.passed and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -157,6 +175,8 @@ class Reporting:
                 problems.append(
                     f"These models answered no request on {spec}: {listed(sorted(silent))}."
                 )
+        if self._lack_of_room:
+            problems.append(self._lack_of_room)
         if self._failed_own_tests:
             failed = listed(sorted(self._failed_own_tests))
             problems.append(f"Tests of your own that use a server failed: {failed}.")
@@ -171,12 +191,17 @@ class Reporting:
             targets=list(self._targets.values()),
             results=results,
             finished=not missing,
-            selected=Selected(
-                only=list(self._run.plan.settings.only),
-                rules=list(self._run.plan.settings.rule),
-                deselected=read_deselected(self._run.folder),
-            ),
+            selected=read_selected(self._run.folder, self._run.plan.settings),
         )
+
+
+@contextmanager
+def _failing(report: Report, deed: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        report.problems.append(f"{deed} failed: {error.strerror}.")
+        report.passed = False
 
 
 def _result(entry: Entry, outcome: Outcome, message: str) -> Result:

@@ -59,11 +59,17 @@ class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
 
     @cached_property
     def _groups(self) -> dict[str, str]:
-        if self._run.plan.targets[0].is_baseline:
-            # The sides run one after the other: the candidates get the baseline's inputs and GPU.
-            return dict.fromkeys(read_manifest(self._run.folder), "servecheck gate")
-        whole = {target.spec for target in self._run.plan.targets if target.how == "url"}
-        return group_tests(read_manifest(self._run.folder), self.numnodes, whole)
+        return worker_groups(self._run, self.numnodes)
+
+
+def worker_groups(run: Run, workers: int) -> dict[str, str]:
+    """By node id. The controller and each worker come to the same groups."""
+    tests = read_manifest(run.folder)
+    if run.plan.targets[0].is_baseline:
+        # The sides run one after the other: the candidates get the baseline's inputs and GPU.
+        return dict.fromkeys(tests, "servecheck gate")
+    whole = {target.spec for target in run.plan.targets if target.how == "url"}
+    return group_tests(tests, workers, whole)
 
 
 def group_tests(tests: Mapping[str, Entry], workers: int, whole: set[str]) -> dict[str, str]:

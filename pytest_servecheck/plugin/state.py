@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.lanes import Ended
 from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.report.reading import RECORDINGS
@@ -32,12 +35,18 @@ RUN = pytest.StashKey[Run]()
 BENCH = pytest.StashKey[Bench]()
 # On each of the suite's items.
 CHECK = pytest.StashKey[Check]()
+# On those that a lane runs.
+AHEAD = pytest.StashKey[Future[Ended]]()
+
+
+def parameters_of(item: pytest.Item | None) -> dict[str, Any]:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params if callspec else {}
 
 
 def target_of(item: pytest.Item | None) -> Target | None:
     """For a check of the suite, or a user's test with our fixtures."""
     if item is not None and CHECK in item.stash:
         return item.stash[CHECK].target
-    callspec = getattr(item, "callspec", None)
-    target: Target | None = callspec.params.get("servecheck_target") if callspec else None
+    target: Target | None = parameters_of(item).get("servecheck_target")
     return target

@@ -11,6 +11,7 @@ from pytest_servecheck.environments.cache import writable_folder
 from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.harness.supplies import Supplies
 from pytest_servecheck.plugin.fixtures import POOL
 from pytest_servecheck.plugin.state import BENCH, CHECK, RUN
 from pytest_servecheck.protocols.client import Client
@@ -20,38 +21,32 @@ from pytest_servecheck.user_models.recorder import Recorder
 __all__ = ["bench", "check", "client", "own_server", "recorder", "search", "server", "start_server"]
 
 
+def _supplies(request: pytest.FixtureRequest) -> Supplies:
+    return Supplies(request.node.stash[CHECK], request.config.stash[POOL])
+
+
 @pytest.fixture
 def server(request: pytest.FixtureRequest) -> Server:
     """The target's shared server."""
-    check = request.node.stash[CHECK]
-    shared = request.config.stash[POOL].shared(check.target)
-    shared.require(*check.rule.needs)
-    return shared
+    return _supplies(request).server()
 
 
 @pytest.fixture
 def start_server(request: pytest.FixtureRequest) -> Callable[[StartOptions], Server]:
     """Start a server for this check alone."""
-    check = request.node.stash[CHECK]
-
-    def start(options: StartOptions) -> Server:
-        started = request.config.stash[POOL].start_own(check.target, options)
-        started.require(*check.rule.needs)
-        return started
-
-    return start
+    return _supplies(request).start_server
 
 
 @pytest.fixture
-def own_server(start_server: Callable[[StartOptions], Server]) -> Server:
+def own_server(request: pytest.FixtureRequest) -> Server:
     """A fresh server, for a check that may kill it or leave it not ready."""
-    return start_server(StartOptions())
+    return _supplies(request).own_server()
 
 
 @pytest.fixture
-def client(request: pytest.FixtureRequest, server: Server) -> Client:
+def client(request: pytest.FixtureRequest) -> Client:
     """A client of the shared server, for the transport that the check is parametrized with."""
-    return server.client(request.param)
+    return _supplies(request).client(request.param)
 
 
 @pytest.fixture

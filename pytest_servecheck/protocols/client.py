@@ -87,16 +87,6 @@ class Client(ABC):
         )
         return self.send(request, timeout_s).require_ok()
 
-    def send_together(
-        self, requests: Sequence[Request], timeout_s: float | None = None
-    ) -> list[Reply]:
-        """Send each request from a thread of its own. The replies are in the requests' order.
-
-        The server may receive them in any order.
-        """
-        pending = [self.send_in_background(request, timeout_s) for request in requests]
-        return [each.result() for each in pending]
-
     def send_in_background(self, request: Request, timeout_s: float | None = None) -> Future[Reply]:
         return in_background(lambda: self.send(request, timeout_s))
 
@@ -115,8 +105,8 @@ def connection_lost(call: str, reason: object) -> NoReply:
     return NoReply("connection lost", "The connection failed.", evidence=f"{call}\n{reason}")
 
 
-def too_large(call: str) -> CheckFailed:
-    observed = f"The reply is longer than the limit of {MAX_REPLY_BYTES} bytes."
+def too_large(call: str, limit: str = f"{MAX_REPLY_BYTES} bytes") -> CheckFailed:
+    observed = f"The reply is longer than the limit of {limit}."
     return CheckFailed("reply too large", observed, evidence=call)
 
 

@@ -46,10 +46,16 @@ _CLIENT_ERRORS = {
 # Roughly. It makes a flood of empty responses reach the limit too.
 _BYTES_TO_HOLD_A_RESPONSE = 1024
 _STREAM_GRACE_S = 2
+# An error's text travels in the metadata, and gRPC's own limit would cut a long trace off.
+MAX_METADATA_BYTES = 2**20
+# Request parameters with which Triton marks the end of a decoupled model's responses.
+ASK_FOR_FINAL = {"triton_enable_empty_final_response": True}
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.max_send_message_length", -1),
+    ("grpc.max_metadata_size", MAX_METADATA_BYTES),
+    ("grpc.absolute_max_metadata_size", MAX_METADATA_BYTES),
     # A new server on a reused port must not inherit the back-off of a dead one.
     ("grpc.use_local_subchannel_pool", 1),
 ]
@@ -70,9 +76,11 @@ class ChannelClient(Client):
         if code == "UNAVAILABLE" and not self._is_connected():
             raise connection_lost(call, error.details()) from None
         status = Status(f"gRPC {code}", "server-error", call, error.details() or "")
-        # The channel reports these two as if the server had refused the request.
+        # The channel reports these as if the server had refused the request.
         if code == "RESOURCE_EXHAUSTED" and f"vs. {MAX_REPLY_BYTES})" in status.message:
             raise too_large(call) from None
+        if code == "RESOURCE_EXHAUSTED" and _is_past_metadata_limit(status.message):
+            raise too_large(call, f"{MAX_METADATA_BYTES} bytes of metadata") from None
         if status.message == "Exception deserializing response!":
             raise status.malformed("it is not the protobuf message of this call") from None
         return replace(status, kind="client-error") if code in _CLIENT_ERRORS else status
@@ -144,16 +152,15 @@ class GrpcClient(ChannelClient):
         requests: Sequence[Request],
         timeout_s: float | None = None,
         *,
-        until_final: bool = False,
         expected: int | None = None,
     ) -> list[Reply]:
         """Send the requests in order on one stream, and return every response in order of arrival.
 
         A decoupled model sends any number for each request; give several requests ids, so that
         each response has the right `request`. The server ends the stream after the last
-        response, which must come within `timeout_s`. An error is a reply too. With `until_final`,
-        a response marked final for each request ends it as well. Once `expected` responses have
-        come, the stream gets a moment to end or to bring more, and is then left.
+        response, which must come within `timeout_s`. An error is a reply too. Once `expected`
+        responses have come, or without that one marked final for each request, the stream gets
+        a moment to end or to bring more, and is then left.
         """
         call = f"ModelStreamInfer {requests[0].model}"
         messages = [self.encode(request) for request in requests]
@@ -171,12 +178,11 @@ class GrpcClient(ChannelClient):
                     raise too_large(call)
                 replies.append(decode_streamed(requests, call, response))
                 finals += bool(replies[-1].final)
-                if len(replies) == expected:
+                is_whole = len(replies) == expected if expected else finals == len(requests)
+                if is_whole and not leaving.ident:
                     leaving.start()
-                if until_final and finals == len(requests):
-                    break
         except grpc.RpcError as error:
-            if not (leaving.ident and error.code() is grpc.StatusCode.CANCELLED):
+            if not (leaving.ident and error.code().name in ("CANCELLED", "DEADLINE_EXCEEDED")):
                 call = f"{call}, still open after {len(replies)} responses"
                 replies.append(Reply(requests[0], self.status_of(error, call, timeout_s)))
         finally:
@@ -201,6 +207,10 @@ class GrpcClient(ChannelClient):
         self.stub.ServerLive(
             service_pb2.ServerLiveRequest(), timeout=self.timeout_s, metadata=self.metadata
         )
+
+
+def _is_past_metadata_limit(message: str) -> bool:
+    return "metadata size exceeds" in message and f"vs. {MAX_METADATA_BYTES})" in message
 
 
 def _open_channel(endpoint: Endpoint) -> grpc.Channel:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from http.client import HTTPException, LineTooLong
 from typing import Any
 from urllib.parse import quote
 
@@ -132,6 +133,8 @@ class HttpClient(Client):
             # urllib3 wraps a time-out in sending as an aborted connection.
             if isinstance(error.__context__, TimeoutError):
                 raise hang(call, timeout_s) from None
+            if _has_huge_headers(error.__context__):
+                raise too_large(call, "100 headers of 64 KiB each") from None
             raise connection_lost(call, error) from None
         return Response(_status(call, response.status, content), response.headers, content)
 
@@ -141,6 +144,12 @@ class HttpClient(Client):
     def _health(self, path: str) -> Health:
         status = self.exchange("GET", path).status
         return Health(status.ok, status)
+
+
+def _has_huge_headers(error: BaseException | None) -> bool:
+    """The limits are those of Python's own client, which has no type for the second."""
+    is_too_many = type(error) is HTTPException and "headers" in str(error)
+    return isinstance(error, LineTooLong) or is_too_many
 
 
 def _read(response: urllib3.BaseHTTPResponse, call: str) -> bytes:

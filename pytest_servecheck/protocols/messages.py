@@ -66,7 +66,7 @@ class Status:
             raise Refused(self.code, f"A valid request got {self.code}.", evidence=str(self))
 
     def malformed(self, fault: object) -> CheckFailed:
-        observed = f"The reply is malformed: {fault}."
+        observed = f"The reply is malformed: {shorten(str(fault), 500)}."
         return CheckFailed("malformed reply", observed, evidence=str(self))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput
@@ -29,8 +30,8 @@ def prepare_folder(folder: Path) -> None:
             raise PermissionError(0, "Permission denied")
         if (earlier := folder / "report.json").exists():
             earlier.replace(folder / "report.previous.json")
-        for file in (*copied_logs(folder), *(folder / name for name in (*_VIEWS, _COPIED))):
-            file.unlink(missing_ok=True)
+        _remove_views(folder)
+        _remove_logs(folder)
     except OSError as error:
         raise BadInput(
             f"The report cannot be written to {folder}: {error.strerror}.",
@@ -48,35 +49,60 @@ def refuse_to_overwrite(read: Iterable[Path], folder: Path) -> None:
 
 
 def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) -> Path:
-    """`recordings` are the folders that hold the saved tensors that the results name."""
+    """All of it or none. `recordings` are the folders with the tensors that the results name."""
     file, kept = folder / "report.json", folder / RECORDINGS
-    # These first, so that whenever there is a report.json, all that it names is there too.
-    for name in files_of(report.results):
-        source = next((each for each in recordings if (each / name).exists()), kept)
-        copy_files([name], source, kept)
-    write_atomically(file, report.model_dump_json(by_alias=True, indent=1) + "\n")
-    for name, view in _VIEWS.items():
-        write_atomically(folder / name, view(report))
-    named = b"".join(each.read_bytes() for each in folder.glob("*.json") if each.is_file())
-    for each in kept.glob(f"{'[0-9a-f]' * 32}.json.gz"):
-        if each.name.encode() not in named:
-            each.unlink()
+    try:
+        for name in files_of(report.results):
+            source = next((each for each in recordings if (each / name).exists()), kept)
+            copy_files([name], source, kept)
+        for name, view in _VIEWS.items():
+            write_atomically(folder / name, view(report))
+        # Last, so that whenever there is a report.json, all the rest is there too.
+        write_atomically(file, report.model_dump_json(by_alias=True, indent=1) + "\n")
+    except BaseException:
+        _remove_views(folder)
+        raise
+    finally:
+        with suppress(OSError):
+            _remove_unnamed_recordings(folder)
     return file
 
 
 def copy_logs(logs: Iterable[Path], folder: Path, secrets: Iterable[str], prefix: str = "") -> None:
+    """If one cannot be copied, none stays: the report needs the room more."""
     (folder / "logs").mkdir(exist_ok=True)
-    for log in logs:
-        with (folder / _COPIED).open("ab") as names:
-            names.write(os.fsencode(f"{prefix}{log.name}\n"))
-        with (
-            log.open(encoding="utf-8", errors="replace") as source,
-            (folder / "logs" / f"{prefix}{log.name}").open("w", encoding="utf-8") as copy,
-        ):
-            copy.writelines(redact(line, secrets) for line in source)
+    try:
+        for log in logs:
+            with (folder / _COPIED).open("ab") as names:
+                names.write(os.fsencode(f"{prefix}{log.name}\n"))
+            with (
+                log.open(encoding="utf-8", errors="replace") as source,
+                (folder / "logs" / f"{prefix}{log.name}").open("w", encoding="utf-8") as copy,
+            ):
+                copy.writelines(redact(line, secrets) for line in source)
+    except OSError:
+        _remove_logs(folder)
+        raise
 
 
 def copied_logs(folder: Path) -> list[Path]:
     listing = folder / _COPIED
     names = os.fsdecode(listing.read_bytes()).splitlines() if listing.is_file() else []
     return sorted(each for each in folder.glob("logs/*.log") if each.name in names)
+
+
+def _remove_views(folder: Path) -> None:
+    for name in _VIEWS:
+        (folder / name).unlink(missing_ok=True)
+
+
+def _remove_logs(folder: Path) -> None:
+    for file in (*copied_logs(folder), folder / _COPIED):
+        file.unlink(missing_ok=True)
+
+
+def _remove_unnamed_recordings(folder: Path) -> None:
+    named = b"".join(each.read_bytes() for each in folder.glob("*.json") if each.is_file())
+    for each in (folder / RECORDINGS).glob(f"{'[0-9a-f]' * 32}.json.gz"):
+        if each.name.encode() not in named:
+            each.unlink()

@@ -178,15 +178,20 @@ def _merge_selections(selections: Sequence[Selected]) -> Selected:
     areas = [each.only or [area_of(rule) for rule in each.rules] for each in selections]
     by_rule = all(each.rules for each in selections)
 
-    def is_kept(selector: str) -> bool:
+    def is_kept(selector: str, spec: str = "") -> bool:
         rule, _, case = selector.partition(":")
         check = Result(target="", rule=rule, case=case, outcome=Outcome.NOT_RUN)
-        return any(each.keeps(check) for each in selections)
+        return any(each.on(spec).keeps(check) for each in selections)
 
     return Selected(
         only=_unique(area for own in areas for area in own) if all(areas) and not by_rule else [],
         rules=_unique(rule for each in selections for rule in each.rules) if by_rule else [],
         deselected={name for each in selections for name in each.deselected if not is_kept(name)},
+        deselected_on={
+            spec: {name for name in names if not is_kept(name, spec)}
+            for each in selections
+            for spec, names in each.deselected_on.items()
+        },
     )
 
 

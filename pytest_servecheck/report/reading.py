@@ -36,9 +36,13 @@ def split_reference(text: str, origin: Path) -> tuple[Path, str]:
     return whole, ""
 
 
+def report_file(path: Path) -> Path:
+    return path / "report.json" if path.is_dir() else path
+
+
 def read_report(path: Path) -> StoredReport:
     """`path` is a report's folder or its JSON file. Raises BadInput."""
-    file = path / "report.json" if path.is_dir() else path
+    file = report_file(path)
     document = _parse(file)
     schema = document.get("schema") if isinstance(document, dict) else None
     if not isinstance(document, dict) or type(schema) is not int or "results" not in document:

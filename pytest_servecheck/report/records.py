@@ -85,6 +85,13 @@ class Selected(BaseModel):
     rules: list[str] = []
     # The checks that pytest's own options, such as -k, took out.
     deselected: set[str] = set()
+    # By target, those that they took out there and kept on another.
+    deselected_on: dict[str, set[str]] = {}
+
+    def on(self, spec: str) -> Selected:
+        """What was chosen for one target."""
+        dropped = self.deselected | self.deselected_on.get(spec, set())
+        return Selected(only=self.only, rules=self.rules, deselected=dropped)
 
     def keeps(self, result: Result) -> bool:
         return (
@@ -96,6 +103,10 @@ class Selected(BaseModel):
     @field_serializer("deselected")
     def _in_order(self, selectors: set[str]) -> list[str]:
         return sorted(selectors)
+
+    @field_serializer("deselected_on")
+    def _each_in_order(self, by_target: dict[str, set[str]]) -> dict[str, list[str]]:
+        return {spec: sorted(selectors) for spec, selectors in sorted(by_target.items())}
 
 
 class Report(BaseModel):

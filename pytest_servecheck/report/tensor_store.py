@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import hashlib
+import io
 import json
 import zlib
 from collections.abc import Iterable, Sequence
@@ -28,12 +29,13 @@ def save_calls(calls: Calls, folder: Path) -> str:
     if len(content) > LARGEST_CONTENT:
         raise BadInput("A model's tensors take over 1 GiB to save.", "Give it a smaller sample.")
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / _name_of(content), gzip.compress(content, 6, mtime=0))
-    return _name_of(content)
+    name = _name_of(content)
+    write_atomically(folder / name, gzip.compress(content, 6, mtime=0))
+    return name
 
 
 def load_calls(file: Path) -> Calls:
-    content = _verified_content(file)
+    _, content = _read_verified(file)
     try:
         return [list(map(tensors_from_json, call)) for call in json.loads(content)["calls"]]
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
@@ -48,14 +50,18 @@ def files_of(results: Iterable[Result]) -> set[str]:
 def copy_files(names: Iterable[str], source: Path, folder: Path) -> None:
     """Raises BadInput for a file that is missing or damaged."""
     for name in names:
-        _verified_content(source / name)
+        packed, _ = _read_verified(source / name)
         folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, (source / name).read_bytes())
+        write_atomically(folder / name, packed)
 
 
-def _verified_content(file: Path) -> bytes:
+def _read_verified(file: Path) -> tuple[bytes, bytes]:
+    """The file's bytes, and what they unpack to."""
     try:
-        with gzip.open(file) as stream:
+        with file.open("rb") as source:
+            # It packs Base64, so it is smaller than its content.
+            packed = source.read(min(file.stat().st_size, LARGEST_CONTENT))
+        with gzip.open(io.BytesIO(packed)) as stream:
             content = stream.read(LARGEST_CONTENT + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise BadInput(f"{file} is cut off, or is a Git LFS pointer.", _RESTORE) from None
@@ -63,7 +69,7 @@ def _verified_content(file: Path) -> bytes:
         raise BadInput(f"{file} cannot be read: {error.strerror}.", _RESTORE) from None
     if _name_of(content) != file.name:
         raise BadInput(f"{file} does not hold what was saved under that name.", _RESTORE)
-    return content
+    return packed, content
 
 
 def _name_of(content: bytes) -> str:

@@ -26,11 +26,14 @@ def summary_lines(report: Report) -> list[str]:
         "Listed defects that are fixed here": [
             each for each in with_defect if each.outcome is Outcome.PASSED
         ],
-        "Not run": [each for each in report.results if each.outcome is Outcome.NOT_RUN],
     }
     for title, results in sections.items():
         if results:
             lines += [f"{title}:", *_grouped(results, len(report.targets)), ""]
+    candidates = {target.spec for target in report.targets if not target.is_baseline}
+    not_run = [r for r in report.results if r.outcome is Outcome.NOT_RUN and r.target in candidates]
+    if not_run:
+        lines += ["Not run:", *_grouped(not_run, len(candidates)), ""]
     warnings = (
         f"  {each.case or each.rule}: {text}" for each in report.results for text in each.warnings
     )

@@ -25,6 +25,8 @@ from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import Status
 
+_GROUP = "servecheck.servers"
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -138,6 +140,8 @@ class ServerKind(ABC):
     log_noise: re.Pattern[str] | None = None
     # Rules of another API or maker that hold for it too, each with the source that says so.
     adopts: Mapping[str, str] = MappingProxyType({})
+    # What it may claim beside `features.FEATURES`. Other servers then lack these, and are no typo.
+    own_features: frozenset[str] = frozenset()
 
     def own_form_of(self, rule: Rule) -> Rule | None:
         """None for a rule that is not about this server. The user's models are about every one."""
@@ -196,9 +200,13 @@ class ServerKind(ABC):
     def defects(self) -> tuple[Defect, ...]: ...
 
 
+def installed_kinds() -> list[ServerKind]:
+    return [server_kind(name) for name in entry_points(group=_GROUP).names]
+
+
 @cache
 def server_kind(name: str) -> ServerKind:
-    installed = entry_points(group="servecheck.servers")
+    installed = entry_points(group=_GROUP)
     if name not in installed.names:
         raise BadInput(f"{name!r} is no server that is supported.", suggest(name, installed.names))
     kind: ServerKind = installed[name].load()()

@@ -11,11 +11,10 @@ from pytest_servecheck.core.outcome import CheckFailed, Unsupported
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.client import Client, Transport
+from pytest_servecheck.protocols.grpc import ASK_FOR_FINAL
 from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.signature import Signature
-
-_ASK_FOR_FINAL = {"triton_enable_empty_final_response": True}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +96,9 @@ class Caller:
     ) -> list[Reply]:
         if self.signature.decoupled:
             # 23.07 was seen to leave a finished stream open, which is no fault of the model.
-            asked = _ASK_FOR_FINAL if self.server.claims("final-response") else {}
+            asked = ASK_FOR_FINAL if self.server.claims("final-response") else {}
             marked = [replace(each, parameters={**each.parameters, **asked}) for each in requests]
-            return self.server.grpc.stream(marked, timeout_s, until_final=True)
+            return self.server.grpc.stream(marked, timeout_s)
         try:
             return self._send_over(self.server.client(transport), requests, timeout_s)
         except Unsupported:

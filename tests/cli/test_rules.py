@@ -5,6 +5,8 @@ from collections import Counter
 from pytest_servecheck.cli import main
 from pytest_servecheck.core.rule import AREAS
 from pytest_servecheck.harness.suite import all_rules, check_modules, rule_of
+from pytest_servecheck.servers.base import installed_kinds
+from pytest_servecheck.servers.features import FEATURES
 from tests.running import PROJECT
 
 
@@ -67,3 +69,15 @@ def test_each_check_is_a_rule_of_its_files_area():
             if name.startswith("test_"):
                 assert rule_of(check), f"{module_name}.{name} has no @rule"
                 assert rule_of(check).area == module_name.partition("_")[0]
+
+
+def test_a_rule_for_tensorflow_serving_alone_says_so(capsys):
+    marked = set(re.findall(r"(?m)^(\S+) \(tfserving only\)$", printed(capsys)))
+    others = [kind for kind in installed_kinds() if kind.name != "tfserving"]
+
+    assert marked
+    assert marked == {r.id for r in all_rules() if not any(k.own_form_of(r) for k in others)}
+
+
+def test_each_rule_needs_only_features_that_have_a_name():
+    assert {feature for rule in all_rules() for feature in rule.needs} <= FEATURES

@@ -12,7 +12,8 @@ ENVIRONMENT = {
     # Else gRPC's notes on each fork end up in the servers' logs.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
 }
-PLUGIN = ("-p", "tests.faults.plugin", "--servecheck-gpu=off")
+# The proxy plants the fault of the one check that is running.
+PLUGIN = ("-p", "tests.faults.plugin", "--servecheck-gpu=off", "--servecheck-lanes=0")
 
 
 def run_with_faults(folder, name, number=0):

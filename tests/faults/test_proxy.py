@@ -12,6 +12,7 @@ from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import Request
 from tests.faults.common import change_outputs, swap_callers
 from tests.faults.proxy import GrpcProxy, HttpProxy
+from tests.sending import send_together
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,6 @@ def test_two_callers_get_each_others_rows(server, transport):
     requests = [Request.of(model, {"x": np.int32([[number]])}) for number in (1, 2)]
 
     with proxied(server, transport, swap_callers()) as client:
-        replies = client.send_together(requests)
+        replies = send_together(client, requests)
 
     assert [reply["y"].item() for reply in replies] == [2, 1]

@@ -146,8 +146,9 @@ def test_a_report_that_no_run_could_have_written_is_refused(stored, capsys, dama
     assert says in capsys.readouterr().err
 
 
-def test_a_comparison_that_cannot_be_made_leaves_no_earlier_verdict(stored):
+@pytest.mark.parametrize("old", ["old#typo", "typo/report.json"])
+def test_a_comparison_that_cannot_be_made_leaves_no_earlier_verdict(stored, old):
     assert main(["compare", "old", "new", "--out=out"]) == 0
 
-    assert main(["compare", "old#typo", "new", "--out=out"]) == 2
+    assert main(["compare", old, "new", "--out=out"]) == 2
     assert not (stored / "out/report.json").exists()

@@ -3,14 +3,12 @@
 import json
 import shlex
 import shutil
-import sys
 
 import pytest
 
-from tests.running import PYTEST, read_report, run_command, run_servecheck, write_files
+from tests.running import PYTEST, SERVECHECK, read_report, run_command, run_servecheck, write_files
 from tests.user_models.writing import model, write_project
 
-SERVECHECK = (sys.executable, "-c", "from pytest_servecheck.cli import main; exit(main())")
 MALFORMED = "protocol.malformed-json-data"
 SAME = ("--servecheck-baseline=triton+local:2.51", "--servecheck-target=triton+local:2.51")
 MODEL_RULES = [f"--servecheck-rule=model.{rule}" for rule in ("loads", "outputs")]

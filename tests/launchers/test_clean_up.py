@@ -1,17 +1,15 @@
 """Nothing of ours outlives a run, however it ends, and nothing else is touched."""
 
 import signal
-import sys
 
 import pytest
 
 from pytest_servecheck.core.waiting import wait_until
 from tests.launchers.background import PATIENCE_S, held_run, private_temp
 from tests.launchers.places import CONTAINER, both_launchers, containers_of, project_in
-from tests.running import read_report, run_command, run_servecheck
+from tests.running import SERVECHECK, read_report, run_command, run_servecheck
 
 ONE_CHECK = "--servecheck-rule=protocol.server-live:http"
-SERVECHECK = (sys.executable, "-c", "from pytest_servecheck.cli import main; exit(main())")
 
 
 def left_by(run, target):

@@ -1,5 +1,6 @@
 """Whatever befalls a real server, one check is blamed, the rest run, and nothing is left."""
 
+import re
 from pathlib import Path
 
 import psutil
@@ -43,6 +44,21 @@ def test_the_mishap_is_named(run, selector, symptom, says):
 
     assert (result["outcome"], result["symptom"]) == ("failed", symptom), result["message"]
     assert says in result["message"]
+
+
+@pytest.mark.parametrize(
+    ("selector", "cause", "fix"),
+    [
+        ("protocol.all-outputs:http-json", "answers no health call either", "is paused"),
+        ("protocol.shape-includes-batch:http-json", "model never_loads is stuck", "load-timeout"),
+    ],
+    ids=["frozen", "endless-load"],
+)
+def test_a_frozen_server_is_told_from_a_model_that_hangs(run, selector, cause, fix):
+    fields = dict(re.findall(r"(?m)^(Cause|Fix) +(.*)", run[0].result(selector)["message"]))
+
+    assert cause in fields["Cause"]
+    assert fix in fields["Fix"]
 
 
 def test_every_other_check_passes_on_a_fresh_server(run):

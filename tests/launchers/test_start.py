@@ -1,8 +1,10 @@
 """What a target's settings do to the start of a real server, in a process or a container."""
 
+import os
 import socket
 from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 
@@ -11,6 +13,7 @@ from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from tests.launchers.booting import assert_serves, booted, failure_to_boot
 from tests.launchers.places import PROCESS, both_launchers
 from tests.running import run_servecheck, write_files
+from tests.user_models.writing import model
 
 _TELLS = b"""
 import os
@@ -64,6 +67,20 @@ def test_placing_a_model_again_replaces_all_of_it(tmp_path, target):
         server.load(replace(ADD_SUB, versions=(1, 7)))
 
         assert server.infer(server.load(ADD_SUB), ADD_SUB.sample).model_version == "1"
+
+
+@both_launchers
+def test_a_folder_that_was_edited_is_loaded_anew(tmp_path, target):
+    folder, answers = tmp_path / "scaler", []
+    with booted(tmp_path, target) as server:
+        for factor in (2, 3, 2):
+            write_files(folder, model(f'return {{"y": {factor} * x}}'))
+            # As a copy that keeps times leaves it: the same size and date, and other content.
+            os.utime(folder / "1/model.py", ns=(0, 0))
+            reply = server.infer(server.load(folder), {"x": np.ones((1, 4), np.float32)})
+            answers.append(reply["y"][0, 0])
+
+    assert answers == [2, 3, 2]
 
 
 def test_a_process_listens_on_loopback_whatever_its_arguments_say(tmp_path):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.report.building import plain_report, store
 from tests.running import run_pytest, run_servecheck, write_files
 
 LIVE = "--servecheck-rule=protocol.server-live"
@@ -55,3 +56,42 @@ def test_listing_starts_nothing_and_ids_hold_no_path(tmp_path):
         "",
     ]
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "stays"),
+    [
+        ("--servecheck --servecheck-report=out --no-such-flag", "", False),
+        ("--servecheck --servecheck-report out --servecheck-gpu=no", "", False),
+        ("--servecheck --servecheck-target=triton:24.1", 'report = "out"', False),
+        ("--servecheck --servecheck-only=tensor", 'report = "out"\nbaseline = "old"', False),
+        ("--servecheck", 'report = "out"\ntargt = 1', False),
+        ("--servecheck-report=out", "", False),
+        ("--servecheck --servecheck-baseline=out#a --no-such-flag", 'report = "out"', True),
+        ("--servecheck --servecheck-report=out", 'baseline = "out/report.json"\ntargt = 1', True),
+        ("--servecheck --collect-only --no-such-flag", 'report = "out"', True),
+        ("--no-such-flag", 'report = "out"', True),
+    ],
+)
+def test_bad_usage_leaves_no_earlier_report_but_a_baseline(tmp_path, arguments, settings, stays):
+    write_files(tmp_path, {"pyproject.toml": f"[tool.servecheck]\n{settings}"})
+    folder = store(tmp_path / "out", plain_report())
+
+    run = run_pytest(tmp_path, *arguments.split())
+
+    assert run.exit_code == pytest.ExitCode.USAGE_ERROR, run
+    whole = {"report.json", "report.html", "summary.md"}
+    assert {each.name for each in folder.iterdir()} == (
+        whole if stays else {"report.previous.json"}
+    )
+
+
+def test_in_ci_a_failure_is_printed_once_and_the_page_is_named(tmp_path):
+    write_files(tmp_path, {"pyproject.toml": '[tool.servecheck]\narguments = ["--no"]'})
+
+    run = run_servecheck(tmp_path, LIVE, "--junitxml=out.xml", env={"CI": "true"}, report="out")
+
+    assert run.output.count("\nCause ") == 1, run
+    assert "[http] - FAILED triton+local:2.51: the set-up broke\n" in run.output
+    assert "\nCause " in (tmp_path / "out.xml").read_text()
+    assert f"Report: {tmp_path}/out/report.html and report.json" in run.output

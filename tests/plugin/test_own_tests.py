@@ -49,6 +49,14 @@ def test_needs_a_gpu(server):
     server.require("gpu")
 
 
+def test_mistyped_feature(server):
+    server.require("gpu", "gpuu")
+
+
+def test_feature_of_another_server(server):
+    server.require("sklearn")
+
+
 def test_secret(server):
     raise ValueError(os.environ["TOKEN"])
 
@@ -126,6 +134,8 @@ def mishaps(tmp_path_factory):
         ("test_refused_load", "failure", "No module named 'absent_package'"),
         ("test_ready_after_a_refusal", "passed", ""),
         ("test_needs_a_gpu", "skipped", "No GPU is in use"),
+        ("test_mistyped_feature", "failure", "any server.\nFix       Did you mean 'gpu'?"),
+        ("test_feature_of_another_server", "skipped", "does not claim the feature 'sklearn'"),
         ("test_secret", "failure", "ValueError: ***"),
         ("test_wrong_flag", "failure", "unrecognized option '--no-such-flag'"),
         ("test_late_request", "failure", "as arguments of a test function"),

@@ -69,15 +69,15 @@ def http_client(script, timeout_s=AMPLE_S):
 
 
 @contextmanager
-def grpc_server(**methods):
+def grpc_server(name="inference.GRPCInferenceService", /, **methods):
     """Each method takes the context, and returns bytes; `ModelStreamInfer` yields them."""
 
-    def handler(name, method):
-        shape = "stream_stream" if name == "ModelStreamInfer" else "unary_unary"
+    def handler(call, method):
+        shape = "stream_stream" if call == "ModelStreamInfer" else "unary_unary"
         return getattr(grpc, f"{shape}_rpc_method_handler")(lambda _, context: method(context))
 
-    handlers = {name: handler(name, method) for name, method in methods.items()}
-    service = grpc.method_handlers_generic_handler("inference.GRPCInferenceService", handlers)
+    handlers = {call: handler(call, method) for call, method in methods.items()}
+    service = grpc.method_handlers_generic_handler(name, handlers)
     server = grpc.server(ThreadPoolExecutor(4), [service], options=[("grpc.so_reuseport", 0)])
     port = server.add_insecure_port(f"{LOOPBACK}:0")
     server.start()

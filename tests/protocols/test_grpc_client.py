@@ -117,6 +117,22 @@ def test_reply_past_the_default_limit_of_grpc_is_read():
         assert client.send(REQUEST)["y"].shape == (size,)
 
 
+def refusal_of(size):
+    return lambda context: context.abort(grpc.StatusCode.INTERNAL, "x" * size)
+
+
+def test_long_error_keeps_its_code():
+    with grpc_client(ModelInfer=refusal_of(10**5)) as client:
+        status = client.send(REQUEST).status
+
+    assert (status.code, len(status.message)) == ("gRPC INTERNAL", 10**5)
+
+
+def test_metadata_past_the_limit_is_not_taken_for_a_refusal():
+    with grpc_client(ModelInfer=refusal_of(grpc_module.MAX_METADATA_BYTES)) as client:
+        assert failure_of(client.send, REQUEST).symptom == "reply too large"
+
+
 def test_bytes_that_are_no_message_are_not_taken_for_a_refusal():
     with grpc_client(ModelInfer=lambda _: b"\xff\xff\xff") as client:
         assert failure_of(client.send, REQUEST).symptom == "malformed reply"
@@ -174,6 +190,34 @@ def test_stream_that_stays_open_after_its_last_response_is_left(monkeypatch):
         assert [each.status.ok for each in client.stream([REQUEST], expected=1)] == [True]
     with grpc_client(BRIEF_S, ModelStreamInfer=linger) as client:
         assert failure_of(lambda: client.stream([REQUEST], expected=2)).symptom == "hang"
+
+
+def test_stream_that_stays_open_after_its_final_mark_is_left(monkeypatch):
+    monkeypatch.setattr(grpc_module, "_STREAM_GRACE_S", 0.01)
+    final = ModelStreamInferResponse(infer_response=response())
+    final.infer_response.parameters["triton_final_response"].bool_param = True
+
+    def linger(context):
+        yield final.SerializeToString()
+        yield silence(context)
+
+    with grpc_client(ModelStreamInfer=linger) as client:
+        assert [each.final for each in client.stream([REQUEST])] == [True]
+
+
+@pytest.mark.usefixtures("small_limit")
+@pytest.mark.parametrize(
+    ("message", "symptom"),
+    [
+        (b"\xff\xff\xff", "malformed reply"),
+        (streamed().replace(b"UINT8", b"INT64"), "malformed reply"),
+        (streamed(size=LIMIT), "reply too large"),
+    ],
+    ids=["no-message", "too-few-bytes", "huge"],
+)
+def test_one_bad_response_fails_its_stream(message, symptom):
+    with grpc_client(ModelStreamInfer=lambda _: iter([streamed(), message])) as client:
+        assert failure_of(client.stream, [REQUEST]).symptom == symptom
 
 
 def test_endless_stream_ends_at_the_deadline():

@@ -27,6 +27,7 @@ from tests.protocols.scripted import (
     http_server,
     idle_port,
 )
+from tests.sending import send_together
 
 BODY = b'{"outputs": [{"name": "y", "datatype": "INT32", "shape": [1], "data": [7]}]}'
 GOOD = http_reply(BODY)
@@ -133,6 +134,16 @@ def test_flood_ends_at_the_limit(monkeypatch, start, piece):
         assert failure_of(client.send, REQUEST).symptom == "reply too large"
 
 
+@pytest.mark.parametrize(
+    ("start", "piece"), [(b"Server: ", b"a" * 1024), (b"", b"A: b\r\n")], ids=["long", "many"]
+)
+def test_flood_of_headers_ends_at_the_limit(start, piece):
+    with http_client(lambda _: chain([b"HTTP/1.1 200 OK\r\n", start], repeat(piece))) as client:
+        failure = failure_of(client.send, REQUEST)
+
+    assert (failure.symptom, "100 headers" in failure.observed) == ("reply too large", True)
+
+
 def test_reply_of_just_the_limit_is_read(monkeypatch):
     monkeypatch.setattr(http, "MAX_REPLY_BYTES", len(BODY))
 
@@ -151,11 +162,17 @@ def test_reply_of_just_the_limit_is_read(monkeypatch):
             http_reply(BODY.replace(b"INT32", b"FP32").replace(b"7", b"7" * 400)), id="overflow"
         ),
         pytest.param(http_reply(BODY, Inference_Header_Content_Length="many"), id="header"),
+        pytest.param(http_reply(BODY, Inference_Header_Content_Length=9), id="short-header"),
+        pytest.param(http_reply(BODY, Inference_Header_Content_Length=999), id="long-header"),
+        pytest.param(http_reply(BODY.replace(b"[1]", b"[%d]" % 2**62)), id="huge-shape"),
+        pytest.param(http_reply(BODY.replace(b"7", b'"%s"' % (b"7" * 10**6))), id="huge-value"),
     ],
 )
 def test_success_that_is_no_answer_is_malformed(sent):
     with http_client(lambda _: [sent]) as client:
-        assert failure_of(client.send, REQUEST).symptom == "malformed reply"
+        failure = failure_of(client.send, REQUEST)
+
+    assert (failure.symptom, len(failure.observed) < 1000) == ("malformed reply", True)
 
 
 @pytest.mark.parametrize(
@@ -238,6 +255,6 @@ def test_requests_sent_together_are_open_at_once_and_keep_their_order():
         yield http_reply(BODY.replace(b"7", request.split(b"/")[3]))
 
     with http_client(script) as client:
-        replies = client.send_together([replace(REQUEST, model=str(n)) for n in range(count)])
+        replies = send_together(client, [replace(REQUEST, model=str(n)) for n in range(count)])
 
     assert [reply["y"].item() for reply in replies] == list(range(count))

@@ -62,3 +62,11 @@ Rules on which the targets differ:
 
 def test_a_server_that_never_started_is_said_to():
     assert summary([TargetRecord(spec="a:1", runs="a:1")], []) == "a:1: no server was reached\n"
+
+
+def test_what_a_baseline_did_not_run_is_not_counted():
+    results = [result(spec, "dlpack.d", "not-run", message="No GPU.") for spec in ("old", "new")]
+
+    shown = summary([OLD.model_copy(update={"is_baseline": True}), NEW], results)
+
+    assert "Not run:\n  No GPU. [1 check: dlpack.d]" in shown

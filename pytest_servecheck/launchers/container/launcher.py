@@ -67,7 +67,8 @@ class ContainerLauncher(Launcher):
         self._gpus: Sequence[Gpu] = ()
         self._gpu: str | None = None
         self._is_capped = True
-        self._placed: dict[str, Files] = {}
+        self._placed: set[str] = set()
+        self._staged_at_start: dict[str, Files] = {}
         self._janitor: Janitor | None = None
         self._follower: Follower | None = None
         self._endpoints: Mapping[str, Endpoint] | None = None
@@ -91,18 +92,19 @@ class ContainerLauncher(Launcher):
                 self._is_capped = bool(seen["HostConfig"].get("Memory"))
                 if seen["State"]["Running"]:
                     self._endpoints = self._route.endpoints(seen, self._ports)
-        self._placed = dict(staged)
+        self._placed, self._staged_at_start = set(staged), dict(staged)
 
     def endpoints(self) -> Mapping[str, Endpoint] | None:
         return self._endpoints
 
     def place(self, name: str, files: Files) -> None:
-        if self._placed.get(name) == files:
+        # Its weights may be mounted. Only this once: equal paths may hold other content later.
+        if self._staged_at_start.pop(name, None) == files:
             return
         with self._daemon.asking_to(f"copy the model {name}"):
             if name in self._placed:
                 self._remove_folder(f"{REPOSITORY}/{name}")
-            self._placed[name] = files
+            self._placed.add(name)
             self._copy(f"{REPOSITORY}/{name}", files)
 
     def ending(self) -> Ending | None:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from pytest_servecheck.core.outcome import Unsupported
-from pytest_servecheck.core.tensors import DTYPES, Array, bytes_tensor, from_raw, with_shape
+from pytest_servecheck.core.tensors import (
+    DTYPES,
+    Array,
+    bytes_tensor,
+    from_raw,
+    size_of,
+    with_shape,
+)
 from pytest_servecheck.protocols.client import numbers_to_array
 from pytest_servecheck.protocols.messages import WireTensor
 from pytest_servecheck.protocols.tfserving.service import DATATYPES, TENSORFLOW_TYPES
@@ -64,11 +70,13 @@ def read_tensor(proto: Any) -> Array:
 def _strings(content: bytes, shape: list[int]) -> Array:
     """With --enable_serialization_as_tensor_content: each length as a varint, then the strings."""
     lengths, offset = [], 0
-    for _ in range(math.prod(shape)):
+    for _ in range(size_of(shape)):
         length = shift = 0
         while True:
             if offset == len(content):
                 raise ValueError("the lengths of the strings are cut off")
+            if shift > 63:
+                raise ValueError("the length of a string has more than 64 bits")
             length |= (content[offset] & 0x7F) << shift
             offset, shift = offset + 1, shift + 7
             if content[offset - 1] < 0x80:

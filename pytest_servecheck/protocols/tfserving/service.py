@@ -139,7 +139,7 @@ def signatures_in(metadata: Document) -> dict[str, Signature]:
             for name, each in metadata.body["metadata"]["signature_def"]["signature_def"].items()
             if not name.startswith("__saved_model")
         }
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise metadata.status.malformed("it does not hold the model's signatures") from None
 
 

@@ -26,6 +26,8 @@ _CLOUD_VARIABLE = re.compile(r"AWS_|AZURE_|GOOGLE_|S3_|TRITON_CLOUD_")
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 # The least that those releases accept.
 _SHM_STEP = 4 * 2**20
+# The Python backend unpacks the environments of models here, whatever TMPDIR says.
+_UNPACKED = ("/tmp/python_env_*/*",)
 
 
 def launch_spec(
@@ -61,7 +63,9 @@ def launch_spec(
         env[_BLAS_THREADS], added = "1", (*added, f"{_BLAS_THREADS}=1")
     off = tuple(name for name, flag in _TURNED_OFF_BY.items() if re.search(flag, " ".join(asked)))
     program = replace(program, repository="" if options.remote_repository else site.repository)
-    return replace(program, command=command, env=env, added_flags=added, turned_off=off)
+    return replace(
+        program, command=command, env=env, added_flags=added, turned_off=off, strays=_UNPACKED
+    )
 
 
 def zoo_flags(release: Release | None) -> list[str]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from pytest_servecheck.artifacts.elf import read_library
+from pytest_servecheck.artifacts.errors import Damaged, Unread
 from pytest_servecheck.artifacts.repository import backend_of, config_of, python_code
 
 
@@ -23,19 +27,26 @@ class Framework:
     pins: tuple[tuple[str, str], ...]
     # Folders in site-packages with the shared libraries that an op library needs or is.
     library_folders: tuple[str, ...] = ()
+    # A pattern for the names of the libraries in those folders.
+    libraries: str = ""
 
 
 # By the name of the runtime, which is also what `--servecheck-frameworks` takes.
 FRAMEWORKS = {
     "onnx": Framework("onnxruntime", "onnxruntime", (("onnxruntime", "1.32.0"),)),
     "torch": Framework(
-        "pytorch", "torch", (("torch", "2.16.0"), ("torchvision", "0.29.2")), ("torch/lib",)
+        "pytorch",
+        "torch",
+        (("torch", "2.16.0"), ("torchvision", "0.29.2")),
+        ("torch/lib",),
+        r"lib(torch|c10)\w*\.so",
     ),
     "tensorflow": Framework(
         "tensorflow",
         "tensorflow",
         (("tensorflow", "2.22.0"), ("tensorflow-text", "2.22.0")),
         ("tensorflow", "tensorflow_text/python/ops"),
+        r"libtensorflow_\w+\.so[.\d]*|_\w+\.so",
     ),
     "paddle": Framework("paddle", "paddle", (("paddlepaddle", "3.3.1"),)),
 }
@@ -79,6 +90,23 @@ def frameworks_needed(folders: Iterable[Path]) -> tuple[str, ...]:
         needed |= {name for name, each in FRAMEWORKS.items() if each.module in modules}
         needed.add(runtime_of(folder))
     return tuple(name for name in FRAMEWORKS if name in needed)
+
+
+def frameworks_preloaded(preloads: Iterable[str], origin: Path) -> set[str]:
+    """Those that a preload is a library of, or is linked against. `origin` is the server's cwd."""
+    names = []
+    for preload in preloads:
+        if "/" not in preload:
+            names.append(preload)
+        elif (origin / preload).is_file():
+            # Of a file that is no library, the loader will tell.
+            with suppress(Damaged, Unread):
+                names += read_library(origin / preload).needed
+    return {
+        name
+        for name, each in FRAMEWORKS.items()
+        if each.libraries and any(re.fullmatch(each.libraries, library) for library in names)
+    }
 
 
 def _imported_modules(folder: Path) -> Iterator[str]:

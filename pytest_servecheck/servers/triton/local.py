@@ -11,7 +11,11 @@ from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptio
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.environments.installer import python_environment
 from pytest_servecheck.environments.interpreters import find_interpreter
-from pytest_servecheck.servers.triton.frameworks import FRAMEWORKS, requirements_for
+from pytest_servecheck.servers.triton.frameworks import (
+    FRAMEWORKS,
+    frameworks_preloaded,
+    requirements_for,
+)
 from pytest_servecheck.servers.triton.hosted import FIRST_HOST, install_backends
 from pytest_servecheck.servers.triton.releases import Release
 from pytest_servecheck.servers.triton.wheels import WHEELS, install_server
@@ -23,7 +27,8 @@ def installed_program(binary: Path) -> LaunchSpec:
     flags = (f"--backend-directory={backends}",) if backends.is_dir() else ()
     # The stub takes the first python3 on PATH, which must not be pytest's virtual environment.
     own = Path(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
-    path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != own)
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    path = os.pathsep.join(folder for folder in folders if Path(folder) != own)
     return LaunchSpec((str(binary),), {"PATH": path}, flags)
 
 
@@ -33,7 +38,9 @@ def wheel_program(
     wheel, settings = WHEELS[release.version], target.settings
     python = find_interpreter(wheel.pythons, settings.python)
     server = install_server(wheel, python.version, progress)
-    frameworks = tuple(name for name in FRAMEWORKS if name in options.frameworks)
+    preloads = (*settings.preload, *options.preload)
+    wanted = {*options.frameworks, *frameworks_preloaded(preloads, target.origin)}
+    frameworks = tuple(name for name in FRAMEWORKS if name in wanted)
     requirements = requirements_for(frameworks, settings.requirements, python.version)
     environment = python_environment(python, requirements, progress)
     packages = environment / f"lib/python{python.version}/site-packages"
@@ -41,7 +48,7 @@ def wheel_program(
     libraries = [site.scratch / "lib"]
     libraries[0].mkdir()
     (libraries[0] / python.libpython.name).symlink_to(python.libpython)
-    if settings.preload or options.preload:
+    if preloads:
         # A preloaded op library needs its framework's, whose place in the cache no user knows.
         libraries += [
             packages / folder for name in frameworks for folder in FRAMEWORKS[name].library_folders
@@ -53,6 +60,8 @@ def wheel_program(
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
         # Every model's stub would compile NumPy anew.
         "PYTHONDONTWRITEBYTECODE": "",
+        # ONNX Runtime would report to its maker, and keep a device id in the user's home.
+        "ORT_DISABLE_TELEMETRY": "1",
     }
     program = replace(program, env=env, build=wheel.requirement)
     arguments = (*settings.arguments, *options.arguments)

@@ -30,7 +30,7 @@ def run_on_tape(folder, mode, *arguments, program=sys.executable):
         folder,
         *("-p", "tests.servers.tfserving.tape", f"--tape={mode}", "-k", _REPLAYABLE, "-q"),
         *(f"--servecheck-target=tfserving+local:{program}", "--servecheck-gpu=off"),
-        *("--servecheck-models=models", *arguments),
+        *("--servecheck-models=models", "--servecheck-lanes=0", *arguments),
         env={"PYTHONPATH": PROJECT},
         timeout_s=1800,
     )

@@ -4,9 +4,13 @@ import pytest
 
 from pytest_servecheck.servers.triton.frameworks import (
     frameworks_needed,
+    frameworks_preloaded,
     requirements_for,
     runtime_of,
 )
+from tests.artifacts.libraries import build_library
+from tests.launchers.booting import booted
+from tests.launchers.places import PROCESS
 from tests.running import write_files
 
 PYTHON = 'backend: "python"'
@@ -65,3 +69,32 @@ def test_a_model_brings_in_what_it_needs(tmp_path, files, runtime, needed):
     folder = write_files(tmp_path / "modèle 1", files)
 
     assert (runtime_of(folder), frameworks_needed([folder])) == (runtime, needed)
+
+
+@pytest.mark.parametrize(
+    ("preload", "expected"),
+    [
+        ("_regex_split_ops.so", {"tensorflow"}),
+        ("./ops/op.so", {"torch"}),
+        ("./ops/libc10.so", set()),
+        ("libjemalloc.so.2", set()),
+        ("./pointer.so", set()),
+        ("./absent/_ops.so", set()),
+    ],
+)
+def test_a_preload_brings_the_framework_that_it_needs(tmp_path, preload, expected):
+    write_files(tmp_path, {"pointer.so": "version https://git-lfs"})
+    build_library(tmp_path / "ops/libc10.so", "int part(void) { return 1; }")
+    build_library(
+        tmp_path / "ops/op.so", "int part(void); int op(void) { return part(); }", "-lc10"
+    )
+
+    assert frameworks_preloaded([preload], tmp_path) == expected
+
+
+@pytest.mark.frameworks
+@pytest.mark.matrix
+def test_a_server_with_a_preload_starts_without_the_frameworks_setting(tmp_path):
+    with booted(tmp_path, PROCESS, 'preload = "_regex_split_ops.so"') as server:
+        assert server.spec.hosted == ("tensorflow",)
+        assert server.http.live()

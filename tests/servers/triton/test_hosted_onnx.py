@@ -14,6 +14,7 @@ from pytest_servecheck.model_zoo.dense import DENSE
 from pytest_servecheck.model_zoo.several import SEVERAL
 from pytest_servecheck.protocols.messages import Request
 from tests.launchers.booting import booted
+from tests.sending import send_together
 
 # The batch goes when it is full, so the delay is never waited out.
 WHEN_FULL = Batching(delay_s=60)
@@ -63,8 +64,8 @@ def test_merged_requests_run_as_one_batch_and_get_their_own_rows(server):
     leaky = server.load(model("leaky", (x,), (y,), files, max_batch=3, batching=WHEN_FULL))
     rows = ([[1], [2]], [[100]])
 
-    replies = server.client().send_together(
-        [Request.of(leaky, {"x": np.int32(each)}) for each in rows]
+    replies = send_together(
+        server.client(), [Request.of(leaky, {"x": np.int32(each)}) for each in rows]
     )
 
     assert [lists(reply) for reply in replies] == [{"y": [[104], [105]]}, {"y": [[203]]}]
@@ -74,8 +75,9 @@ def test_each_request_of_a_batch_gets_the_outputs_that_it_named(server):
     several = server.load(replace(SEVERAL["onnx"], max_batch=4, batching=WHEN_FULL))
     expected = several.expected(several.sample)
 
-    replies = server.client().send_together(
-        [Request.of(several, several.sample, outputs=[name]) for name in ("above", "doubled")]
+    replies = send_together(
+        server.client(),
+        [Request.of(several, several.sample, outputs=[name]) for name in ("above", "doubled")],
     )
 
     assert [lists(reply) for reply in replies] == [
@@ -100,8 +102,8 @@ def test_ragged_inputs_are_joined_described_and_scattered(server):
     )
     rows = ([[10, 20, 30]], [[40]])
 
-    replies = server.client().send_together(
-        [Request.of(ragged, {"x": np.int32(each)}) for each in rows]
+    replies = send_together(
+        server.client(), [Request.of(ragged, {"x": np.int32(each)}) for each in rows]
     )
 
     assert [lists(reply) for reply in replies] == [{"y": [[14, 24, 34]]}, {"y": [[44]]}]

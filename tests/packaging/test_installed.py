@@ -1,26 +1,26 @@
 """The package as users install it, beside a `model_zoo/` and a `conftest.py` of their own."""
 
 import json
-import shutil
+import os
+import pwd
 import sys
+import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.rule import AREAS, area_of
-from pytest_servecheck.core.toml import read_toml
 from pytest_servecheck.environments.interpreters import find_interpreter
 from pytest_servecheck.harness.suite import all_rules
-from tests.running import PROJECT, Run, read_report, run_command, write_files
+from tests.packaging.support import FOLDERS, PACKAGES, build, do
+from tests.running import Run, read_report, run_command, write_files
 
-# Where each folder of the repository lies in the wheel.
-PACKAGES = {
-    "pytest_servecheck": "pytest_servecheck",
-    "conformance": "pytest_servecheck/conformance",
-    "model_zoo": "pytest_servecheck/model_zoo",
-}
+ON_ONNX = "loading.format-answers:onnx-dense"
+SYSTEM_PYTHON = "/usr/bin/python3"
 THEIRS = {
     "conftest.py": """
 import pytest
@@ -43,36 +43,6 @@ HEADLINE_DEFECTS = {
 }
 
 
-def do(folder, *command):
-    run = run_command(folder, command)
-    assert run.exit_code == 0, run
-    return run.output
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A git repository of the working tree, so that no build leaves files in that."""
-    copy = tmp_path_factory.mktemp("source")
-    for name in PACKAGES:
-        shutil.copytree(PROJECT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in PROJECT.iterdir():
-        if file.is_file() and file.name != ".git":
-            shutil.copy(file, copy)
-    do(copy, "git", "init", "--quiet")
-    do(copy, "git", "add", "--all")
-    who = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    do(copy, "git", *who, "-c", "commit.gpgsign=false", "commit", "--quiet", "--message=All")
-    return copy
-
-
-@pytest.fixture(scope="module")
-def wheel(source, tmp_path_factory):
-    out = tmp_path_factory.mktemp("dist")
-    do(out, find_uv_bin(), "build", "--wheel", f"--python={sys.executable}", "-o", out, source)
-    [built] = out.glob("*.whl")
-    return built
-
-
 class Installation:
     def __init__(self, folder, *requirements, python=sys.executable):
         self.programs = folder / "env/bin"
@@ -80,9 +50,10 @@ class Installation:
         do(folder, find_uv_bin(), "venv", f"--python={python}", "env")
         do(folder, find_uv_bin(), "pip", "install", "--python=env/bin/python", *requirements)
 
-    def run_servecheck(self, *options):
+    def run_servecheck(self, *options, before=(), env=None):
         command = [self.programs / "pytest", "--servecheck", "--servecheck-report=out", *options]
-        run = run_command(self.project, command, env={"PYTHONPATH": None}, timeout_s=1200)
+        changes = {"PYTHONPATH": None, **(env or {})}
+        run = run_command(self.project, [*before, *command], env=changes, timeout_s=1200)
         return Run(run.exit_code, run.output, read_report(self.project / "out"))
 
 
@@ -94,16 +65,47 @@ def assert_headline_defects(run, outcome):
         assert all(phrase in result["message"] for phrase in phrases), result["message"]
 
 
-def test_the_wheel_has_every_file_under_one_name(wheel, source):
+def files_in(wheel):
     with zipfile.ZipFile(wheel) as archive:
-        shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
+        return {entry.filename: entry.CRC for entry in archive.infolist()}
 
+
+def tracked(source):
+    return set(do(source, "git", "ls-files", "-z").split("\0")[:-1])
+
+
+def test_the_wheel_has_every_file_under_one_name(wheel, source):
+    shipped = {name for name in files_in(wheel) if ".dist-info/" not in name}
+
+    assert "pytest_servecheck/py.typed" in shipped
     assert shipped == {
-        f"{place}/{file.relative_to(PROJECT / name)}"
-        for name, place in PACKAGES.items()
-        for file in (PROJECT / name).rglob("*")
-        if file.is_file() and not {"__pycache__", ".gitattributes"} & set(file.parts)
+        f"{PACKAGES[folder]}/{rest}"
+        for folder, _, rest in (name.partition("/") for name in tracked(source))
+        if folder in PACKAGES and rest != ".gitattributes"
     }
+
+
+def test_the_sdist_has_what_the_tests_need_and_no_litter(sdist, source):
+    with tarfile.open(sdist) as archive:
+        shipped = {entry.name.partition("/")[2] for entry in archive if entry.isfile()}
+    metadata = ("PKG-INFO", "setup.cfg", "pytest_servecheck.egg-info/")
+
+    assert {name for name in shipped if not name.startswith(metadata)} == {
+        *(name for name in tracked(source) if name.partition("/")[0] in FOLDERS),
+        *(".gitignore", "LICENSE", "MANIFEST.in", "README.md", "conftest.py", "pyproject.toml"),
+        *("requirements-lock.txt", "tox.ini"),
+    }
+
+
+def test_the_sdist_builds_the_same_wheel(sdist, wheel, tmp_path):
+    assert files_in(build("wheel", sdist, tmp_path)) == files_in(wheel)
+
+
+def test_the_wheel_carries_its_licence(wheel):
+    [info] = [path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info")]
+
+    assert "\nLicense-Expression: Apache-2.0\n" in (info / "METADATA").read_text("utf-8")
+    assert "Apache License" in (info / "licenses/LICENSE").read_text("utf-8")
 
 
 @pytest.mark.matrix
@@ -138,18 +140,36 @@ def test_a_strict_run_from_a_git_url(source, tmp_path):
     assert [rule["id"] for rule in listed["rules"]] == [rule.id for rule in all_rules()]
 
 
-@pytest.mark.matrix
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="they have no wheels for this Python")
-def test_the_oldest_dependencies_that_we_allow(wheel, tmp_path):
-    declared = read_toml(PROJECT / "pyproject.toml")["project"]["dependencies"]
-    lowest = Installation(tmp_path, "--resolution=lowest-direct", wheel, *declared)
-    checks = [*HEADLINE_DEFECTS, "tensors.round-trip:BYTES-grpc-raw", "protocol.server-live"]
+def test_a_first_run_from_an_sdist_by_a_user_who_is_not_root(sdist):
+    # Only their owner may enter pytest's temporary folders, and often root's own Python.
+    with tempfile.TemporaryDirectory() as name:
+        folder, is_root = Path(name), os.geteuid() == 0
+        installed = Installation(folder, sdist, python=SYSTEM_PYTHON if is_root else sys.executable)
+        user = pwd.getpwnam("nobody") if is_root else pwd.getpwuid(os.geteuid())
+        cache = installed.project / "cache"
+        env = {"SERVECHECK_CACHE_DIR": cache, "UV_CACHE_DIR": None, "ORT_DISABLE_TELEMETRY": None}
+        become = ()
+        if is_root:
+            folder.chmod(0o755)
+            os.chown(installed.project, user.pw_uid, user.pw_gid)
+            become = (
+                "setpriv",
+                f"--reuid={user.pw_uid}",
+                f"--regid={user.pw_gid}",
+                "--clear-groups",
+            )
+            env |= {name: None for name in os.environ if name.startswith("XDG_")}
+            env["HOME"] = installed.project
+        selection = [f"--servecheck-rule={check}" for check in (*HEADLINE_DEFECTS, ON_ONNX)]
 
-    run = lowest.run_servecheck(*(f"--servecheck-rule={check}" for check in checks))
+        run = installed.run_servecheck(*selection, before=become, env=env)
 
-    assert run.exit_code == 0, run
-    assert "pytest-8." in run.output
-    assert_headline_defects(run, "known")
+        assert run.exit_code == 0, run
+        assert_headline_defects(run, "known")
+        assert {entry.stat().st_uid for entry in (cache / "entries").iterdir()} == {user.pw_uid}
+        assert run.result(ON_ONNX)["outcome"] == "passed"
+        # Where ONNX Runtime's telemetry keeps its device id.
+        assert not (installed.project / ".cache/Microsoft").exists()
 
 
 @pytest.mark.matrix

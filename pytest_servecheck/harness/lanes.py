@@ -1,0 +1,112 @@
+"""Threads that run checks ahead of their turn, each on servers of its own.
+
+One check at a time leaves a core idle while a model loads, and all of them while a server waits
+to unload. No server is used by two checks at once, so a crash is still blamed on one.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from pytest_servecheck.core.observations import take_observations
+from pytest_servecheck.core.waiting import in_background
+from pytest_servecheck.harness.judge import Check, Judge
+from pytest_servecheck.harness.plan import Plan
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.supplies import Supplies
+from pytest_servecheck.report.records import Result
+
+# The fixtures that a lane can stand in for, each with the value that a case gives it.
+FIXTURES: Mapping[str, Callable[[Supplies, Any], object]] = {
+    "check": lambda supplies, _: supplies.check,
+    "client": Supplies.client,
+    "own_server": lambda supplies, _: supplies.own_server(),
+    "server": lambda supplies, _: supplies.server(),
+    "start_server": lambda supplies, _: supplies.start_server,
+}
+# A lane that is compiling or downloading is not waited for: it ends with the process.
+_LONGEST_CLOSE_S = 15
+
+
+@dataclass(frozen=True)
+class Ended:
+    result: Result
+    error: BaseException | None
+
+
+@dataclass(frozen=True)
+class Job:
+    check: Check
+    function: Callable[..., object]
+    argument_names: Sequence[str]
+    parameters: Mapping[str, Any]
+    ended: Future[Ended] = field(default_factory=Future)
+
+    def arguments(self, supplies: Supplies) -> dict[str, object]:
+        given = self.parameters
+        return {
+            name: FIXTURES[name](supplies, given.get(name)) if name in FIXTURES else given[name]
+            for name in self.argument_names
+        }
+
+
+class Lanes:
+    """Each series of jobs runs in one lane, in its order."""
+
+    def __init__(self, series: Iterable[Sequence[Job]], plan: Plan, pool: Pool) -> None:
+        self._waiting = deque(series)
+        self._plan = plan
+        self._is_closed = False
+        self._pools = [pool.sibling() for _ in range(min(plan.settings.lanes, len(self._waiting)))]
+        self._threads = [in_background(partial(self._work, each)) for each in self._pools]
+
+    def close(self) -> None:
+        """A check that is still running loses its servers, which ends it."""
+        self._is_closed = True
+        deadline = time.monotonic() + _LONGEST_CLOSE_S
+        while wait(self._threads, 0.1).not_done and time.monotonic() < deadline:
+            for pool in self._pools:
+                pool.interrupt()
+
+    def _work(self, pool: Pool) -> None:
+        with closing(pool):
+            while series := self._take():
+                for job in series:
+                    if self._is_closed:
+                        return
+                    try:
+                        job.ended.set_result(self._run(job, pool, series))
+                    except BaseException as error:
+                        job.ended.set_exception(error)
+
+    def _take(self) -> Sequence[Job]:
+        with suppress(IndexError):
+            return self._waiting.popleft()
+        return ()
+
+    def _run(self, job: Job, pool: Pool, series: Sequence[Job]) -> Ended:
+        supplies, error, began = Supplies(job.check, pool), None, time.monotonic()
+        take_observations()
+        try:
+            supplies.rule_out(job.parameters)
+            arguments = job.arguments(supplies)
+            with pool.blaming_deaths():
+                job.function(**arguments)
+        except BaseException as raised:
+            error = raised
+        try:
+            result = Judge(job.check, self._plan, pool).result(error)
+        finally:
+            pool.finish_check(error)
+        result.seconds = round(time.monotonic() - began, 3)
+        # Whichever lane takes the next series, it finds no model of this one.
+        if job is series[-1]:
+            pool.release_if_used()
+        return Ended(result, error)

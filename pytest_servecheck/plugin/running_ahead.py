@@ -1,0 +1,131 @@
+"""Hand checks to the lanes, and report each as an ordinary test when its turn comes."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import dropwhile, takewhile
+
+import pytest
+
+from pytest_servecheck.harness.lanes import FIXTURES, Job, Lanes
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.plugin.scheduling import worker_groups
+from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of
+
+# These bring their own models. The other areas share most of theirs, and so share one server.
+_AREAS_APART = ("batching", "dlpack", "lifecycle")
+_OWN_SERVER = {"own_server", "start_server"}
+# The options that need a check to run in pytest's thread.
+_DEBUGGING = ("usepdb", "trace", "setupshow")
+
+
+class RunningAhead:
+    def __init__(self, run: Run, pool: Pool) -> None:
+        self._run = run
+        self._pool = pool
+        self._open = ExitStack()
+        # The checks that pytest runs next, with nothing else between them.
+        self._stretch: set[pytest.Item] = set()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
+        outcome = yield
+        if nextitem not in self._stretch:
+            self._close()
+            if self._may_start(item):
+                self._start(item)
+        return outcome
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if AHEAD in item.stash:
+            assert isinstance(item, pytest.Function)
+            # pytest sets up no fixture that has a value already.
+            item.funcargs.update(dict.fromkeys(item.fixturenames))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if AHEAD not in pyfuncitem.stash:
+            return None
+        if error := pyfuncitem.stash[AHEAD].result().error:
+            raise error
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._close()
+
+    def _may_start(self, item: pytest.Item) -> bool:
+        """On a GPU, more servers would take memory that one alone may need."""
+        record = self._pool.records.get(item.stash[CHECK].target) if _is_of_zoo(item) else None
+        is_debugging = any(item.config.getoption(name, False) for name in _DEBUGGING)
+        is_ending = item.session.shouldfail or item.session.shouldstop
+        is_wanted = self._run.plan.settings.lanes and not is_debugging and not is_ending
+        return bool(is_wanted and record and record.device == "cpu")
+
+    def _start(self, last: pytest.Item) -> None:
+        stretch = list(self._checks_after(last))
+        self._stretch = set(stretch)
+        series: defaultdict[object, list[Job]] = defaultdict(list)
+        for item in stretch:
+            assert isinstance(item, pytest.Function)
+            names = list(inspect.signature(item.function).parameters)
+            job = Job(item.stash[CHECK], item.function, names, parameters_of(item))
+            key = _series_of(job, last.stash[CHECK].rule.area)
+            if key is not None and not _may_be_skipped(item):
+                series[key].append(job)
+                item.stash[AHEAD] = job.ended
+        if series:
+            self._open.enter_context(_steady_environment())
+            self._open.callback(Lanes(series.values(), self._run.plan, self._pool).close)
+
+    def _checks_after(self, last: pytest.Item) -> Iterator[pytest.Item]:
+        """Up to a user's test, which may patch anything, or a user's model, which is timed."""
+        items: list[pytest.Item] = last.session.items
+        if worker := getattr(last.config, "workerinput", None):
+            groups = worker_groups(self._run, worker["workercount"])
+            items = [each for each in items if groups.get(each.nodeid) == groups[last.nodeid]]
+        later = list(dropwhile(lambda each: each is not last, items))[1:]
+        target = last.stash[CHECK].target
+        return takewhile(lambda it: _is_of_zoo(it) and it.stash[CHECK].target == target, later)
+
+    def _close(self) -> None:
+        for item in self._stretch:
+            if AHEAD in item.stash:
+                del item.stash[AHEAD]
+        self._stretch = set()
+        self._open.close()
+
+
+@contextmanager
+def _steady_environment() -> Iterator[None]:
+    """pytest sets and removes a variable for each test, and has no public way not to.
+
+    A thread that reads all variables at that moment, as starting a server does, gets a KeyError.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("_pytest.runner._update_current_test_var", lambda *_: None, raising=False)
+        yield
+
+
+def _is_of_zoo(item: pytest.Item) -> bool:
+    return CHECK in item.stash and item.stash[CHECK].rule.area != "model"
+
+
+def _may_be_skipped(item: pytest.Item) -> bool:
+    return any(item.get_closest_marker(name) for name in ("skip", "skipif", "xfail"))
+
+
+def _series_of(job: Job, current_area: str) -> str | None:
+    """None for a check that stays in pytest's thread, as those do that Hypothesis drives."""
+    asked, area = set(job.argument_names), job.check.rule.area
+    if not asked <= {*FIXTURES, *job.parameters}:
+        return None
+    if asked & _OWN_SERVER:
+        return job.check.selector
+    return area if area in _AREAS_APART and area != current_area else None

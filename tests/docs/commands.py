@@ -1,0 +1,133 @@
+"""What is done with each command of the docs, page by page and in the page's order."""
+
+from dataclasses import dataclass
+
+from tests.docs import folders
+
+
+@dataclass(frozen=True)
+class Runs:
+    # Some of the command's text, to tie this entry to it.
+    words: str
+    # Options for PYTEST_ADDOPTS, which keep the run short.
+    narrowed: str = ""
+    exit_code: int = 0
+    leaves: tuple[str, ...] = ()
+    # Why only `-m matrix` runs it. Elsewhere it is parsed, like a command that is not run.
+    slow: str = ""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    words: str
+    reason: str
+
+
+def rules(*selectors):
+    return " ".join(f"--servecheck-rule={each}" for each in selectors)
+
+
+LIVE = rules("protocol.server-live:http")
+ONE_OF_EACH = f"{LIVE} -k 'server_is_live or test_refuses_integers'"
+OUTPUTS = rules("model.outputs")
+REPORT = tuple(f"report/{name}" for name in ("report.html", "report.json", "summary.md"))
+IMAGE = "needs a maker's image"
+FRAMEWORKS = "installs torch and TensorFlow"
+RELEASES = "starts up to seven releases"
+PACKAGED = "tests/servers/packaged starts these servers"
+CLUSTER = "needs a maker's image, a registry and a cluster"
+BINARY = "needs TensorFlow Serving's binary"
+OWN_LOCK = "rewrites the pins of this project"
+LARGE = "a benchmark, on gigabytes of files"
+
+# By page: what prepares the folder, and an entry for each command.
+COMMANDS = {
+    "docs/batching.md": (
+        folders.empty,
+        Runs("only=batching,lifecycle", rules("lifecycle.reload-by-upload")),
+    ),
+    "docs/ci.md": (
+        folders.a_deployment,
+        Runs("servecheck init", leaves=("pyproject.toml",)),
+        Parsed("gpu=require", "needs a GPU; tests/examples runs it on a local server"),
+        Parsed("docker build", CLUSTER),
+        Parsed("docker push", CLUSTER),
+        Parsed("kubectl apply", CLUSTER),
+    ),
+    "docs/development.md": (
+        folders.empty,
+        Parsed("tox -e lock", OWN_LOCK),
+        Parsed("--upgrade", OWN_LOCK),
+        Parsed("tox --recreate", "runs these very tests"),
+    ),
+    "docs/dlpack.md": (
+        folders.empty,
+        Runs("only=dlpack", rules("dlpack.empty-accepted:1x3x0x8")),
+        Runs("frameworks=", rules("dlpack.framework-accepted"), slow=FRAMEWORKS),
+        Runs("strict", exit_code=1),
+    ),
+    "docs/explain.md": (folders.a_clone_without_lfs, Runs("servecheck explain -", exit_code=1)),
+    "docs/fixtures.md": (
+        folders.own_tests,
+        Runs("pytest --servecheck", ONE_OF_EACH),
+        Runs("-m servecheck", ONE_OF_EACH),
+        Runs("-k test_doubler.py"),
+    ),
+    "docs/gate.md": (
+        folders.an_upgrade,
+        Parsed("baseline=triton:24.10", IMAGE),
+        Runs("baseline=today", rules("model.loads", "model.outputs"), exit_code=1),
+        Runs("report=baseline", rules("model.outputs:shifted")),
+        Runs("git add"),
+        Runs(
+            "baseline=baseline", f"{rules('model.outputs:shifted')} --servecheck-report=candidate"
+        ),
+        Runs("servecheck compare", leaves=("verdict/report.html",)),
+        Runs("servecheck bisect", exit_code=1, slow=RELEASES),
+    ),
+    "docs/inspect.md": (
+        folders.a_new_export,
+        Runs("servecheck inspect", exit_code=1),
+        Parsed("inspect_large_model.py write", LARGE),
+        Parsed("inspect_large_model.py measure", LARGE),
+    ),
+    "docs/mlserver-kserve.md": (
+        folders.a_scikit_learn_model,
+        Runs("mlserver+local", LIVE, slow=PACKAGED),
+        Runs("kserve+local", rules("model.loads"), slow=PACKAGED),
+        Runs("triton+local", slow=PACKAGED),
+        Parsed("uv pip compile", "needs an index that gives each file's date"),
+    ),
+    "docs/models.md": (
+        folders.a_crop_model,
+        Runs("only=model", rules("model.answers")),
+        Runs("model.edge-inputs:crop", exit_code=1),
+    ),
+    "docs/releases.md": (folders.empty, Runs("2.36..2.51", LIVE, slow=RELEASES)),
+    "docs/reports.md": (
+        folders.reports_of_jobs,
+        Runs("--junitxml", LIVE, leaves=(*REPORT, "report/junit.xml", "report/logs")),
+        Runs("servecheck report reports/l4", leaves=REPORT),
+        Runs("2.36..2.51", LIVE, slow=RELEASES),
+        Runs("--matrix=", leaves=("docs/matrix.md",)),
+    ),
+    "docs/tfserving.md": (
+        folders.a_misplaced_batch,
+        Parsed("pip install", "installs TensorFlow; tox installs this extra for the tests"),
+        Parsed("target=tfserving:2.19.0", IMAGE),
+        Runs("servecheck inspect"),
+        Runs("servecheck explain", exit_code=1),
+        Parsed("export", BINARY),
+        Parsed("test_live.py", BINARY),
+        Parsed("tfserving.record", BINARY),
+    ),
+    "docs/zoo.md": (
+        folders.empty,
+        Runs("only=loading,ops", rules("loading.unload")),
+        Runs("frameworks=", rules("loading.format-answers"), slow=FRAMEWORKS),
+    ),
+    "examples/downstream/README.md": (
+        folders.downstream,
+        Runs("baseline=triton+local:2.43", OUTPUTS, leaves=REPORT),
+    ),
+}

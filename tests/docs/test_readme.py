@@ -1,0 +1,90 @@
+"""A newcomer's path: the README's commands, unchanged, in a fresh checkout."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.docs.pages import README, blocks_of, not_in
+from tests.docs.shell import type_into_shell
+from tests.running import PROJECT, read_report, run_command
+
+STEPS = [step for block in blocks_of(README) for step in block.steps]
+# These install a package, so they need the environment that the README makes.
+ADDING = [step for block in blocks_of(PROJECT / "docs/adding-a-server.md") for step in block.steps]
+
+
+def unignored_files(scratch):
+    """Asked of an empty repository, since the project may have come without its own."""
+    assert run_command(scratch, ["git", "init", "--quiet"]).exit_code == 0
+    git = ["git", f"--git-dir={scratch / '.git'}", f"--work-tree={PROJECT}"]
+    listed = run_command(PROJECT, [*git, "ls-files", "-z", "--others", "--exclude-standard"])
+    assert listed.exit_code == 0, listed
+    return [name for name in listed.output.split("\0") if (PROJECT / name).is_file()]
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in unignored_files(tmp_path_factory.mktemp("git")):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROJECT / name, folder / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bare():
+    """Variables that leave the tests' own environment out, and any GPU, as the output is shown."""
+    path = [each for each in os.get_exec_path() if Path(each) != Path(sys.prefix, "bin")]
+    return {
+        "PATH": os.pathsep.join([f"{sys.base_prefix}/bin", *path]),
+        "PYTHONPATH": None,
+        "VIRTUAL_ENV": None,
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+
+
+@pytest.fixture(scope="module")
+def runs(checkout, bare):
+    commands = [*(step.command for step in STEPS), "command -v pytest", "pwd"]
+    return dict(zip(commands, type_into_shell(checkout, commands, bare), strict=True))
+
+
+@pytest.mark.parametrize("step", STEPS, ids=range(1, len(STEPS) + 1))
+def test_a_command_ends_as_shown(step, runs):
+    run = runs[step.command]
+
+    assert run.exit_code == (1 if "servecheck explain" in step.command else 0), run
+    assert step.shown or "pip install" in step.command
+    assert not_in(run.output, step.shown) == [], run
+
+
+def test_it_is_the_new_installation_that_ran(runs, checkout):
+    assert Path(runs["command -v pytest"].output.strip()).is_relative_to(checkout)
+
+
+def test_the_report_is_where_the_readme_says(runs):
+    folder = Path(runs["pwd"].output.strip())
+    named = re.findall(r"`(report/\S+)`", README.read_text(encoding="utf-8"))
+
+    texts = {Path(name).name: (folder / name).read_text(encoding="utf-8") for name in named}
+
+    assert "1 of 1 models compared" in texts["report.html"]
+    assert "1 of 1 models compared. SAFE" in texts["summary.md"]
+    report = read_report(folder / "report")
+    assert report["passed"]
+    assert [target["version"] for target in report["targets"]] == ["2.49.0", "2.51.0"]
+
+
+@pytest.mark.usefixtures("runs")
+def test_adding_a_server_to_that_installation(checkout, bare):
+    commands = [". .venv/bin/activate", *(step.command for step in ADDING)]
+
+    _, *runs = type_into_shell(checkout, commands, bare)
+
+    for step, run in zip(ADDING, runs, strict=True):
+        assert (run.exit_code, not_in(run.output, step.shown)) == (0, []), run
+    assert re.search(r"tiny\+local:1.0: \d+ checks exercised", runs[-1].output), runs[-1]

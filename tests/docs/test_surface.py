@@ -1,0 +1,82 @@
+"""Each name that a user can type is on the page where they would look for it."""
+
+import re
+
+import pytest
+
+import pytest_servecheck
+from pytest_servecheck import Server, plugin
+from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
+from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.settings import Settings
+from pytest_servecheck.plugin.options import _OPTIONS
+from tests.docs.surface import (
+    command_parser,
+    environment_variables,
+    flags_of,
+    members_of,
+    tables_in,
+)
+from tests.running import PROJECT
+
+SUBCOMMANDS = command_parser()[1]
+PAGE_OF_TABLE = {
+    **dict.fromkeys(tables_in(Settings), "settings.md"),
+    **dict.fromkeys(tables_in(ModelSettings), "models.md"),
+    **dict.fromkeys((Acceptance, MaxRatio), "gate.md"),
+}
+
+
+def text_of(page):
+    return (PROJECT / "docs" / page).read_text(encoding="utf-8")
+
+
+def absent(names, text):
+    """Those that are nowhere in the text's code as a whole word. In prose it may be chance."""
+    assert names
+    code = " ".join(each for _, each in re.findall(r"(?s)(`+)(.+?)\1", text))
+    return sorted(set(names) - set(re.findall(r"[\w-]+", code)))
+
+
+def test_options():
+    names = ["--servecheck", *(f"--servecheck-{option}" for option in _OPTIONS)]
+
+    assert absent(names, text_of("settings.md")) == []
+
+
+@pytest.mark.parametrize("table", sorted(PAGE_OF_TABLE, key=str), ids=lambda table: table.__name__)
+def test_settings(table):
+    keys = [field.alias for field in table.model_fields.values()]
+
+    assert absent(keys, text_of(PAGE_OF_TABLE[table])) == []
+
+
+@pytest.mark.parametrize("name", SUBCOMMANDS)
+def test_a_subcommand_has_a_row_with_its_flags(name):
+    [row] = re.findall(rf"(?m)^\| \[`servecheck {name}\b.*", text_of("settings.md"))
+
+    assert absent(flags_of(SUBCOMMANDS[name]), row) == []
+
+
+def test_environment_variables():
+    assert absent(environment_variables(), text_of("settings.md")) == []
+
+
+def test_fixtures_and_public_names():
+    fixtures = [name for name in plugin.__all__ if not name.startswith("pytest_")]
+    prose = re.sub(r"(?s)```.*?```", "", text_of("fixtures.md"))
+
+    assert absent([*fixtures, *pytest_servecheck.__all__], prose) == []
+
+
+def test_markers(pytester):
+    declared = pytester.parseconfigure().getini("markers")
+    markers = [line.partition(":")[0] for line in declared if line.startswith("servecheck")]
+
+    assert absent(markers, text_of("fixtures.md")) == []
+
+
+def test_the_members_of_server():
+    section = text_of("fixtures.md").partition("\n## `Server`\n")[2].partition("\n## ")[0]
+
+    assert absent(members_of(Server, "harness/server.py"), section) == []
