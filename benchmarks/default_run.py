@@ -1,44 +1,37 @@
-"""Time `pytest --servecheck` in an empty folder, and see whether its outcomes ever differ."""
+"""Time `pytest --servecheck` against its floor: the same work, replayed by a bare client."""
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack
-from pathlib import Path
 
+from timing import HERE, SERVECHECK, median, summary, timed
 
-def run_once(folder, options):
-    command = [sys.executable, "-m", "pytest", "-q", "--servecheck", "--servecheck-report=report"]
-    began = time.monotonic()
-    done = subprocess.run([*command, *options], cwd=folder, stdout=subprocess.PIPE, text=True)
-    seconds = time.monotonic() - began
-    results = json.loads(Path(folder, "report/report.json").read_bytes())["results"]
-    outcomes = {(r["target"], r["rule"], r["case"], r["outcome"], r["symptom"]) for r in results}
-    print(f"{seconds:6.1f} s, exit {done.returncode}: {done.stdout.splitlines()[-1]}", flush=True)
-    return seconds, outcomes
+REPLAY = (sys.executable, HERE / "replay.py", "tape")
+RUN, FLOOR = "default run", "floor"
+COMMANDS = {
+    RUN: SERVECHECK,
+    FLOOR: REPLAY,
+    "without lanes": (*SERVECHECK, "--servecheck-lanes=0"),
+    "floor, one lane after the other": (*REPLAY, "--serial"),
+}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to pytest.")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
-    arguments, options = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        for _ in range(os.cpu_count() * arguments.busy):
-            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
-            stack.callback(spinner.kill)
-        runs = [run_once(folder, options) for _ in range(arguments.runs)]
-    seen = [outcomes for _, outcomes in runs]
-    unsteady = sorted(set.union(*seen) - set.intersection(*seen), key=str)
-    print(f"median {statistics.median(seconds for seconds, _ in runs):.1f} s")
-    print(*unsteady or ["The outcomes are identical."], sep="\n")
-    return bool(unsteady)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    runs = parser.parse_args().runs
+    timings = {name: [] for name in COMMANDS}
+    with tempfile.TemporaryDirectory() as folder:
+        # It fills the cache too.
+        timed([*SERVECHECK, "-p", "tape"], folder)
+        # In turns, so that a machine that changes its speed does so for both.
+        for name in [*(RUN, FLOOR) * (runs - 1), *COMMANDS]:
+            timings[name].append(timing := timed(COMMANDS[name], folder))
+            print(f"{name}: {timing}: {timing.output.splitlines()[-1]}", flush=True)
+    ours, floor = median(timings[RUN]), median(timings[FLOOR])
+    print(f"\n{RUN}: {summary(timings[RUN])}\n{FLOOR}: {summary(timings[FLOOR])}")
+    print(f"{ours.seconds / floor.seconds:.2f} times the floor")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

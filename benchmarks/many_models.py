@@ -1,48 +1,68 @@
-"""Time and memory of checking N small models: `python -m benchmarks.many_models 10 100`.
+"""Time every check of the user's models on 10 and on 100 small ones, and watch the memory."""
 
-It leaves out `model.together`, whose server holds every model at once by design.
-"""
-
-import resource
-import subprocess
-import sys
+import argparse
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
+from timing import SERVECHECK, timed
 
-from tests.running import PYTEST, user_environment
-from tests.user_models.writing import model, write_project
+COMMAND = (*SERVECHECK, "--servecheck-models=models", "--servecheck-only=model")
+FILES = {
+    "config.pbtxt": """
+backend: "python"
+max_batch_size: 4
+input { name: "x" data_type: TYPE_FP32 dims: [4] }
+output { name: "y" data_type: TYPE_FP32 dims: [4] }
+""",
+    "1/model.py": """
+import triton_python_backend_utils as pb_utils
 
-OPTIONS = ("--servecheck", "--servecheck-models=models", "--servecheck-only=model", "-q")
+class TritonPythonModel:
+    def execute(self, requests):
+        inputs = [request.inputs()[0].as_numpy() for request in requests]
+        return [pb_utils.InferenceResponse([pb_utils.Tensor("y", 2 * x)]) for x in inputs]
+""",
+}
+
+
+def write_models(repository, count):
+    for number in range(count):
+        for name, text in FILES.items():
+            file = repository / f"model_{number}" / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
 
 
 def measure(count):
-    """CPU seconds, and the peak resident MiB of pytest and of all that it started."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_project(folder, {f"model_{n}": model() for n in range(count)})
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        command = [*PYTEST, *OPTIONS, "-k", "not together"]
-        run = psutil.Popen(command, cwd=folder, env=user_environment(), stdout=subprocess.DEVNULL)
-        own = servers = 0
-        while run.poll() is None:
-            with suppress(psutil.Error):
-                own = max(own, run.memory_info().rss)
-                servers = max(servers, sum(p.memory_info().rss for p in run.children(True)))
-                run.wait(0.5)
-        if run.returncode:
-            raise SystemExit(f"pytest exited with {run.returncode}.")
-        return (
-            sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before,
-            own >> 20,
-            servers >> 20,
-        )
+    """The timing, and the peak resident MiB of pytest and the private MiB of all its servers."""
+    own = servers = 0
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+        write_models(Path(folder, "models"), count)
+        run = threads.submit(timed, COMMAND, folder)
+        while wait([run], 0.5).not_done:
+            with suppress(psutil.Error, IndexError):
+                pytest = psutil.Process().children()[0]
+                own = max(own, pytest.memory_info().rss)
+                held = [each.memory_info() for each in pytest.children(recursive=True)]
+                servers = max(servers, sum(each.rss - each.shared for each in held))
+    return run.result(), own >> 20, servers >> 20
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", type=int, nargs="*", default=[10, 100])
+    measure(1)
+    seconds = []
+    for count in parser.parse_args().counts:
+        timing, own, servers = measure(count)
+        print(f"{count} models: {timing}, pytest {own} MiB, servers {servers} MiB")
+        print(f"  {timing.output.splitlines()[-1]}", flush=True)
+        seconds.append(timing.seconds)
+    print(f"{seconds[-1] / seconds[0]:.1f} times as long")
 
 
 if __name__ == "__main__":
-    for count in map(int, sys.argv[1:]):
-        seconds, own, servers = measure(count)
-        print(
-            f"{count} models: {seconds:.0f} s of CPU, pytest {own} MiB, servers {servers} MiB",
-            flush=True,
-        )
+    main()
