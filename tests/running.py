@@ -3,6 +3,8 @@
 run = run_servecheck(tmp_path, "--servecheck-rule=protocol.server-live")
 assert run.exit_code == 0, run
 assert run.result("protocol.server-live:http")["outcome"] == "passed"
+
+Do not use pytester. It unloads what a test imported, so later tests meet two copies of a class.
 """
 
 import json
@@ -16,6 +18,19 @@ from pathlib import Path
 PROJECT = Path(__file__).parents[1]
 PYTEST = (sys.executable, "-m", "pytest")
 SERVECHECK = (sys.executable, "-c", "from pytest_servecheck.cli import main; exit(main())")
+_PRINT_OPTIONS = """
+import json, sys, pytest
+
+class Printer:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config):
+        from pytest_servecheck.plugin.options import given_options
+
+        print(json.dumps(given_options(config)))
+        return 0
+
+sys.exit(pytest.main(["--capture=no", *sys.argv[1:]], [Printer()]))
+"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +108,13 @@ def run_servecheck(folder, *arguments, env=None, timeout_s=600, report=None):
         flags = ("--servecheck", f"--servecheck-report={home}")
         run = run_pytest(folder, *flags, *arguments, env=env, timeout_s=timeout_s)
         return Run(run.exit_code, run.output, read_report(home))
+
+
+def parsed_options(folder, *arguments):
+    """The options that pytest hands the plugin for these arguments. No test is run."""
+    run = run_command(folder, [sys.executable, "-c", _PRINT_OPTIONS, *arguments])
+    assert run.exit_code == 0, run
+    return json.loads(run.output.splitlines()[-1])
 
 
 def read_report(folder):

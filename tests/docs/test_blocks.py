@@ -13,13 +13,12 @@ from pytest_servecheck.core.toml import read_toml
 from pytest_servecheck.gate.probing import releases_between
 from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.harness.suite import all_rules
-from pytest_servecheck.plugin.options import given_options
 from tests.docs.commands import COMMANDS, Parsed, Runs
 from tests.docs.folders import file_of
 from tests.docs.pages import PAGES, blocks_of, not_in
 from tests.docs.shell import type_into_shell
 from tests.docs.surface import command_parser
-from tests.running import PROJECT, run_command
+from tests.running import PROJECT, parsed_options, run_command
 
 BLOCKS = blocks_of(*PAGES)
 # The pages and languages that another test takes.
@@ -107,13 +106,14 @@ def test_the_commands_of_a_page_end_as_shown(page, with_slow, tmp_path):
         if isinstance(entry, Parsed) or entry.slow
     ],
 )
-def test_a_command_that_is_not_run_is_understood(command, pytester):
+def test_a_command_that_is_not_run_is_understood(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = Template(command.replace("\\\n", "")).safe_substitute(GITHUB_SHA="0a1b")
     program, *arguments = shlex.split(text, comments=True)
 
     assert run_command(".", ["bash", "-n", "-c", command]).exit_code == 0
     if "--servecheck" in arguments:
-        plan = make_plan(given_options(pytester.parseconfig(*arguments)), pytester.path)
+        plan = make_plan(parsed_options(tmp_path, *arguments), tmp_path)
         assert program == "pytest"
         assert plan.is_gate == ("--servecheck-baseline=" in command)
         assert len(plan.targets) >= command.count("--servecheck-target=")

@@ -17,7 +17,7 @@ from tests.docs.surface import (
     members_of,
     tables_in,
 )
-from tests.running import PROJECT
+from tests.running import PROJECT, run_pytest
 
 SUBCOMMANDS = command_parser()[1]
 PAGE_OF_TABLE = {
@@ -69,9 +69,9 @@ def test_fixtures_and_public_names():
     assert absent([*fixtures, *pytest_servecheck.__all__], prose) == []
 
 
-def test_markers(pytester):
-    declared = pytester.parseconfigure().getini("markers")
-    markers = [line.partition(":")[0] for line in declared if line.startswith("servecheck")]
+def test_markers(tmp_path):
+    listed = run_pytest(tmp_path, "--markers").output
+    markers = re.findall(r"(?m)^@pytest\.mark\.(servecheck\w*)", listed)
 
     assert absent(markers, text_of("fixtures.md")) == []
 

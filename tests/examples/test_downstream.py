@@ -11,9 +11,8 @@ import yaml
 
 from pytest_servecheck.cli import main
 from pytest_servecheck.harness.plan import make_plan
-from pytest_servecheck.plugin.options import given_options
 from tests.report.building import plain_report, store
-from tests.running import PROJECT, read_report, run_command, run_pytest
+from tests.running import PROJECT, parsed_options, read_report, run_command, run_pytest
 
 EXAMPLE = PROJECT / "examples/downstream"
 VARIABLES = {"GITHUB_SHA": "0a1b", "CI_COMMIT_SHA": "0a1b", "GPU": "l4"}
@@ -58,7 +57,7 @@ def test_the_workflows_pass_actionlint():
     assert (len(workflows), run.exit_code) == (2, 0), run
 
 
-def test_each_pytest_command_makes_the_plan_that_it_means(checkout, pytester):
+def test_each_pytest_command_makes_the_plan_that_it_means(checkout):
     plans = []
     for file, arguments in commands("pytest"):
         assert "--servecheck" in arguments
@@ -66,7 +65,7 @@ def test_each_pytest_command_makes_the_plan_that_it_means(checkout, pytester):
         inside = [
             each.replace("/opt/tritonserver/bin/tritonserver", "/bin/sh") for each in arguments
         ]
-        plan = make_plan(given_options(pytester.parseconfig(*inside)), checkout)
+        plan = make_plan(parsed_options(checkout, *inside), checkout)
         assert plan.settings.gpu == "require"
         plans.append((file, [target.spec for target in plan.targets]))
 
