@@ -72,11 +72,16 @@ def selector_of(result):
 
 
 def user_environment(changes=None):
-    """This process's variables, less those of the pytest that runs us. None removes one."""
-    inherited = {name: value for name, value in os.environ.items() if "PYTEST_" not in name}
-    # Without bytecode each run would compile its imports anew.
+    """This process's variables, less those of the pytest and tox that run us. None removes one."""
+    # With TOX_ENV_DIR, all runs would share one cache, and `--lf` read another's failures.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if "PYTEST_" not in name and "TOX_" not in name
+    }
     # Under CI, pytest prints the failures of users' own tests a second time in its summary.
     inherited.pop("CI", None)
+    # Without bytecode each run would compile its imports anew.
     wanted = {**inherited, "COLUMNS": "200", "PYTHONDONTWRITEBYTECODE": None, **(changes or {})}
     return {name: str(value) for name, value in wanted.items() if value is not None}
 
