@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_servecheck.artifacts.errors import Unread
 from pytest_servecheck.artifacts.files import read_small, require_content
+from pytest_servecheck.artifacts.snappy import decompress
 from pytest_servecheck.artifacts.wire import (
     CutOff,
     Malformed,
@@ -21,6 +22,8 @@ MAX_INDEX = 64 * 2**20
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER = 48
+# TensorFlow 1 compressed the blocks of an index.
+_SNAPPY = 1
 
 
 def shard_sizes(index: Path) -> dict[Path, int]:
@@ -32,9 +35,9 @@ def shard_sizes(index: Path) -> dict[Path, int]:
             raise CutOff("its footer is missing")
         footer = table[-_FOOTER:]
         after_first_handle = read_varint(footer, read_varint(footer, 0)[1])[1]
-        shards, ends = 1, dict[int, int]()
-        for _, handle in _block(index, table, footer[after_first_handle:]):
-            for has_key, value in _block(index, table, handle):
+        blocks, shards, ends = _Table(index, table), 1, dict[int, int]()
+        for _, handle in blocks.values(footer[after_first_handle:]):
+            for has_key, value in blocks.values(handle):
                 entry = Message(Source(io.BytesIO(value), len(value)), 0, len(value))
                 if has_key:
                     shard = entry.number(3)
@@ -46,19 +49,32 @@ def shard_sizes(index: Path) -> dict[Path, int]:
     }
 
 
-def _block(index: Path, table: bytes, handle: bytes) -> Iterator[tuple[bool, bytes]]:
-    """Each value of a block, and whether its key has any length: the header's has none."""
-    start, at = read_varint(handle, 0)
-    end = start + read_varint(handle, at)[0]
-    if not start + 4 <= end < len(table):
-        raise Malformed("a block lies outside the file")
-    if table[end]:
-        raise Unread(index, "is compressed")
-    restarts = int.from_bytes(table[end - 4 : end], "little")
-    at = start
-    while at < end - 4 * (restarts + 1):
-        shared, at = read_varint(table, at)
-        own, at = read_varint(table, at)
-        length, at = read_varint(table, at)
-        at += own + length
-        yield bool(shared + own), table[at - length : at]
+class _Table:
+    def __init__(self, index: Path, content: bytes) -> None:
+        self._index, self._content = index, content
+        # Each block may unpack to twenty times its size, and be named any number of times.
+        self._room = 4 * MAX_INDEX
+
+    def values(self, handle: bytes) -> Iterator[tuple[bool, bytes]]:
+        """Each value of a block, and whether its key has any length: the header's has none."""
+        block, at = self._block(handle), 0
+        restarts = int.from_bytes(block[-4:], "little")
+        while at < len(block) - 4 * (restarts + 1):
+            shared, at = read_varint(block, at)
+            own, at = read_varint(block, at)
+            length, at = read_varint(block, at)
+            at += own + length
+            yield bool(shared + own), block[at - length : at]
+
+    def _block(self, handle: bytes) -> bytes:
+        start, at = read_varint(handle, 0)
+        end = start + read_varint(handle, at)[0]
+        if not start + 4 <= end < len(self._content):
+            raise Malformed("a block lies outside the file")
+        block, compression = self._content[start:end], self._content[end]
+        if compression == _SNAPPY:
+            block = decompress(block, self._room)
+            self._room -= len(block)
+        elif compression:
+            raise Unread(self._index, "is compressed, and not with Snappy")
+        return block

@@ -242,9 +242,10 @@ def _survey(server: Server) -> None:
         cause = f"The server failed to load its first model. {why}"
         raise SetupError(cause, ending.fix if ending else "", last_lines(server.log())) from None
     if server.device == "gpu" and not survey.on_gpu:
+        why, fix = server.kind.why_no_gpu(server.target)
         raise GpuRefused(
-            "The server was given a GPU, and placed no model on it.",
-            "Check that the driver is new enough for this release's CUDA.",
+            f"The server was given a GPU, and placed no model on it. {why}".strip(),
+            fix or "Check that the driver is new enough for this release's CUDA.",
             last_lines(server.log()),
         )
     build = {"build": server.spec.build} if server.spec.build else {}

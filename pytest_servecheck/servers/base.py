@@ -230,6 +230,10 @@ class ServerKind(ABC):
         """A cause and a fix, if the server hands such a model other values over each."""
         return "", ""
 
+    def why_no_gpu(self, target: Target) -> tuple[str, str]:
+        """A cause and a fix, if more than the driver may keep it from using the GPU that it got."""
+        return "", ""
+
     def find_models(self, repository: Path) -> Mapping[str, StoredModel] | None:
         """The user's models by name. None where each is a folder of numbered versions."""
         return None

@@ -23,6 +23,8 @@ PER_MODEL_BATCHING = "--enable_per_model_batching_parameters"
 _CONFIG_FLAG = "--model_config_file="
 # No call gives the version, so the program is made to say it in the log.
 _SAY_VERSION = ("sh", "-c", '"$0" --version && exec "$@"')
+# TensorFlow takes all of a GPU's memory at once, and some checks start a second server.
+_SHARE_THE_GPU = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 _CONFINEMENT = Path(__file__).with_name("confinement.py")
 
 
@@ -48,10 +50,14 @@ def launch_spec(
         command = [*confined, *command]
         hidden_at = {name: f"{site.scratch}/{port}" for name, port in site.ports.items()}
     at_start = {name: entry_in(options.staged[name]) for name in options.load_at_start}
+    given = {**expand_variables(target.settings.env, "env"), **options.env}
+    # The user's models have the GPU to themselves, as in production.
+    added = {} if options.release_defaults else _SHARE_THE_GPU
+    added = {name: value for name, value in added.items() if name not in given}
     return LaunchSpec(
         tuple(command),
-        env={**expand_variables(target.settings.env, "env"), **options.env},
-        added_flags=tuple(ours),
+        env={**added, **given},
+        added_flags=(*ours, *(f"{name}={value}" for name, value in added.items())),
         staged={CONFIG_FOLDER: config_files(site.repository, at_start)},
         # The official one adds its own flags, and hides the server behind a shell.
         replaces_entrypoint=True,

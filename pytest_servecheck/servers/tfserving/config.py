@@ -12,6 +12,8 @@ from pytest_servecheck.core.launch import StartOptions
 # Folders of the repository that are no models.
 CONFIG_FOLDER, CONFIG_FILE = ".servecheck-config", "models.config"
 BATCHING_FOLDER, BATCHING_FILE = ".servecheck-batching", "batching_params.pbtxt"
+# In a version's folder.
+TFLITE_FILE = "model.tflite"
 
 
 def model_list(repository: str, models: Mapping[str, str]) -> str:

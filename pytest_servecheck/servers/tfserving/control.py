@@ -23,7 +23,7 @@ from pytest_servecheck.servers.base import Control, Identity, IndexEntry, Server
 from pytest_servecheck.servers.tfserving.command import PER_MODEL_BATCHING, repository_of
 from pytest_servecheck.servers.tfserving.config import CONFIG_FOLDER, config_files
 from pytest_servecheck.servers.tfserving.layout import entry_in
-from pytest_servecheck.servers.tfserving.releases import RELEASES
+from pytest_servecheck.servers.tfserving.releases import RELEASES, version_in_banner
 from pytest_servecheck.servers.tfserving.signature import read_signature
 
 _FEATURES = frozenset(
@@ -56,10 +56,9 @@ class ServingControl(Control):
             )
         log = self._access.log()
         _refuse_ignored_flag(log)
-        version = re.search(r"TensorFlow ModelServer: (\d+\.\d+\.\d+)", log)
         # Only the maker's images are known to have been built with TF Text.
         linked_in = {"tensorflow-text"} if self._access.target.how == "release" else set()
-        return Identity(version[1] if version else "unknown", _FEATURES | linked_in)
+        return Identity(version_in_banner(log), _FEATURES | linked_in)
 
     def note_staged(self, name: str, files: Files) -> None:
         self._staged[name] = files

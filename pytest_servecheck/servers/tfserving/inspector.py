@@ -12,6 +12,7 @@ from pytest_servecheck.diagnosis.checks.layout import subfolders
 from pytest_servecheck.diagnosis.checks.paddle import programs_in
 from pytest_servecheck.diagnosis.inspector import Deduction, Inspector, has_config
 from pytest_servecheck.diagnosis.subject import Findings, Setup, Subject
+from pytest_servecheck.servers.tfserving.config import TFLITE_FILE
 from pytest_servecheck.servers.tfserving.releases import version_of
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class ServingInspector(Inspector):
 
     image_name = r"tensorflow[/-]serving|tf-?serving"
     command = "tensorflow_model_server"
-    version_files = (GRAPH_FILE,)
+    version_files = (GRAPH_FILE, TFLITE_FILE)
 
     def expected_stack(self, target: Target) -> Mapping[str, str]:
         version = version_of(target.what) if target.how == "release" else None
@@ -41,7 +42,9 @@ class ServingInspector(Inspector):
         return setup.stack.get("tensorflow", "")
 
     def owns_model(self, folder: Path) -> bool:
-        has_graph = any(is_present(each / GRAPH_FILE) for each in (folder, *subfolders(folder)))
+        has_graph = is_present(folder / GRAPH_FILE) or any(
+            is_present(each / name) for each in subfolders(folder) for name in self.version_files
+        )
         return has_graph and not (has_config(folder) or programs_in(folder))
 
     def check_model(self, model: Subject) -> Findings:

@@ -44,6 +44,7 @@ class TensorFlowServing(ServerKind):
 
     expand = staticmethod(targets.expand)
     describe = staticmethod(targets.describe)
+    why_no_gpu = staticmethod(targets.why_no_gpu)
     image = staticmethod(targets.image_name)
     launch_spec = staticmethod(command.launch_spec)
     layout = staticmethod(layout.layout)

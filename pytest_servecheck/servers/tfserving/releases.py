@@ -56,5 +56,15 @@ def version_of(tag: str) -> str | None:
     return match["version"] if match else None
 
 
+def is_newer_than_listed(version: str) -> bool:
+    return version_of(version) == version and number(version) > number(RELEASES[-1])
+
+
+def version_in_banner(log: str) -> str:
+    """A build between releases, as nightly is, calls itself 0.0.0. Its TensorFlow tells its age."""
+    said = re.findall(r"TensorFlow (?:ModelServer|Library): (\d+\.\d+\.\d+)", log)
+    return next((each for each in said if each != "0.0.0"), "unknown")
+
+
 def number(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))

@@ -8,7 +8,13 @@ from dataclasses import replace
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.target import Target, image_of
-from pytest_servecheck.servers.tfserving.releases import RELEASES, is_tag, number, version_of
+from pytest_servecheck.servers.tfserving.releases import (
+    RELEASES,
+    is_newer_than_listed,
+    is_tag,
+    number,
+    version_of,
+)
 
 OFFICIAL_IMAGE = "tensorflow/serving:{release}"
 _USE_THE_IMAGE = f"use the image: --servecheck-target=tfserving:{RELEASES[-1]}"
@@ -27,15 +33,16 @@ def expand(target: Target) -> list[Target]:
         _check_release(target.what)
         return [target]
     first, _, last = target.what.partition("..")
-    if first not in RELEASES or last not in RELEASES:
+    if not all(end in RELEASES or is_newer_than_listed(end) for end in (first, last)):
         raise BadInput(
             f"The range {target.what} does not run between two known releases.",
-            f"Choose its ends from {', '.join(RELEASES)}.",
+            f"Choose its ends from {', '.join(RELEASES)}, or name a later release in full.",
         )
     if number(last) < number(first):
         raise BadInput(f"The range {target.what} runs backwards.", f"Write {last}..{first}.")
-    inside = RELEASES[RELEASES.index(first) : RELEASES.index(last) + 1]
-    return [replace(target, what=release) for release in inside]
+    # Past the list only the ends are known to exist: the maker has skipped numbers before.
+    inside = {each for each in RELEASES if number(first) <= number(each) <= number(last)}
+    return [replace(target, what=each) for each in sorted({first, *inside, last}, key=number)]
 
 
 def image_name(target: Target) -> str:
@@ -52,9 +59,21 @@ def describe(target: Target) -> str:
     return f"the server running at {target.what}"
 
 
+def why_no_gpu(target: Target) -> tuple[str, str]:
+    if target.how != "release":
+        return "", "Use a build of the server with CUDA, and a driver that is new enough for it."
+    if "-gpu" in (image := image_name(target)):
+        return "", ""
+    return (
+        f"{image} is built for the CPU only.",
+        f"Use the image for GPUs: --servecheck-target=tfserving:{target.what}-gpu",
+    )
+
+
 def _check_release(name: str) -> None:
     if not is_tag(name):
         patches = [release for release in RELEASES if release.startswith(f"{name}.")]
+        patches += filter(is_newer_than_listed, [] if patches else [f"{name}.0"])
         raise BadInput(
             f"{name!r} is no TensorFlow Serving release.",
             f"Name it in full, as {(patches or RELEASES)[-1]}, with -gpu after it for a GPU. "

@@ -162,13 +162,13 @@ class Recorder(Deck):
 
 
 class Player(Deck):
-    def __init__(self, patch, faults):
+    def __init__(self, patch, faults, banner):
         super().__init__(patch)
         self._tape, self._faults, self._left = read_tape(), faults, {}
         self._elsewhere = {}
         for heard in self._tape["checks"].values():
             self._elsewhere = {**heard, **self._elsewhere}
-        banner, is_sound, skipped = self._tape["banner"], pool._is_sound, [0.0]
+        banner, is_sound, skipped = banner or self._tape["banner"], pool._is_sound, [0.0]
 
         class Absent(ProcessLauncher):
             def start(self, spec, staged):
@@ -210,6 +210,7 @@ class Player(Deck):
 
 def pytest_addoption(parser):
     parser.addoption("--tape", choices=["record", "replay", "faults"])
+    parser.addoption("--banner", help="what the server says of its version, in a replay")
     parser.addoption("--without-grpc", action="store_true", help="as if the extra were absent")
 
 
@@ -218,7 +219,6 @@ def pytest_configure(config):
     patch, mode = pytest.MonkeyPatch(), config.option.tape
     if config.option.without_grpc:
         patch.setattr(grpc, "find_spec", lambda name: None)
-    deck = (
-        Recorder(patch) if mode == "record" else Player(patch, FAULTS if mode == "faults" else {})
-    )
+    faults = FAULTS if mode == "faults" else {}
+    deck = Recorder(patch) if mode == "record" else Player(patch, faults, config.option.banner)
     config.pluginmanager.register(deck)

@@ -128,6 +128,7 @@ def test_batching_needs_a_batch_axis(tmp_path, model, arguments, count):
         (tokenizer.OP, "2.11.0", False),
         ("TFText>RoundRobinTrim", "2.19.1", True),
         ("TFText>RoundRobinTrim", "2.20.0", False),
+        ("TFText>RoundRobinTrim", "2.40.0", False),
     ],
 )
 def test_each_release_has_its_own_text_ops(tmp_path, op, release, is_missing):
@@ -166,3 +167,36 @@ def test_axis_0_is_the_batch_where_every_tensor_has_room(takes, gives, arguments
 def test_a_model_without_the_default_signature_says_which_it_has():
     with pytest.raises(CheckFailed, match=r"It has \['predict'\]"):
         read_signature({"predict": ServingSignature({}, {})}, ModelSettings(), [])
+
+
+PREFER_TFLITE = 'arguments = ["--prefer_tflite_model=true"]'
+TFLITE = b"\x1c\0\0\0TFL3" + bytes(40)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "said"),
+    [
+        (TFLITE, PREFER_TFLITE, None),
+        (TFLITE, "", "only with --prefer_tflite_model"),
+        (b"\x08\x01\x12\x7f" * 9, PREFER_TFLITE, "is no TFLite model"),
+        (b"", PREFER_TFLITE, "is empty"),
+    ],
+    ids=["sound", "no-flag", "other-format", "empty"],
+)
+def test_a_tflite_model_needs_its_flag_and_no_new_export(tmp_path, content, settings, said):
+    causes = errors(write_files(tmp_path, {"m/1/model.tflite": content}), settings=settings)
+
+    assert [said in cause for cause in causes] == ([True] if said else [])
+
+
+def test_only_the_file_that_the_flag_picks_is_read(tmp_path):
+    write_files(tmp_path, {"m/1/model.tflite": TFLITE, "m/1/saved_model.pb": b""})
+
+    assert errors(tmp_path, settings=PREFER_TFLITE) == []
+    assert errors(tmp_path) == ["m/1/saved_model.pb is empty."]
+
+
+def test_with_no_target_a_tflite_model_only_gets_a_warning(tmp_path):
+    (finding,) = inspect_path(write_files(tmp_path, {"m/1/model.tflite": TFLITE}))
+
+    assert (finding.severity, "--prefer_tflite_model" in finding.fix) == ("warning", True)

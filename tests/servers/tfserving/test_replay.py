@@ -86,3 +86,14 @@ def test_other_servers_get_none_of_its_rules():
     own = [rule for rule in all_rules() if rule.api == API]
 
     assert set(map(triton.applicability, own)) == {Applicability.FOREIGN}
+
+
+@pytest.mark.parametrize("server_says", ["2.40.0", "0.0.0+nightly.sha.9d981c5"])
+def test_a_later_release_inherits_the_known_defects(tmp_path, server_says):
+    banner = f"TensorFlow ModelServer: {server_says}\nTensorFlow Library: 2.40.0\n"
+    check = "protocol.label-status:http"
+
+    run = replay(tmp_path, "replay", False, f"--banner={banner}", f"--servecheck-rule={check}")
+
+    assert (run.exit_code, run.result(check)["outcome"]) == (0, "known"), run
+    assert run.report["targets"][0]["version"] == "2.40.0"

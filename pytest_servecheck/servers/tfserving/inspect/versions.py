@@ -27,6 +27,7 @@ from pytest_servecheck.diagnosis.subject import (
 )
 from pytest_servecheck.servers.tfserving.config import BATCHING_FILE, batches_every_model, is_on
 from pytest_servecheck.servers.tfserving.inspect.exports import check_saved_model
+from pytest_servecheck.servers.tfserving.inspect.tflite import check_tflite, is_tflite
 from pytest_servecheck.servers.tfserving.models_config import (
     MODELS_CONFIG,
     Entry,
@@ -84,10 +85,11 @@ def _check_entry(model: Subject, entry: Entry, served: list[int]) -> Findings:
 
 
 def _check_version(model: Subject, folder: Path) -> Findings:
-    yield from check_saved_model(model, folder)
+    is_lite = is_tflite(model, folder)
+    yield from (check_tflite if is_lite else check_saved_model)(model, folder)
     if is_present(folder / _WARM_UP) and is_on("enable_model_warmup", model.setup.arguments, True):
         yield from model.guarded(_check_warm_up(model, folder / _WARM_UP))
-    if not model.setup.server or not is_present(folder / GRAPH_FILE):
+    if is_lite or not model.setup.server or not is_present(folder / GRAPH_FILE):
         return
     for graph in (each for each in read_saved_model(folder) if DEFAULT_TAG in each.tags):
         file = model.show(folder / GRAPH_FILE)
