@@ -22,8 +22,9 @@ def scripts(node):
     if isinstance(node, dict):
         yield from node.get("run", "").splitlines()
         yield from node.get("script", ())
-        if "command" in node:
-            yield shlex.join(node["command"] + node["args"])
+        if "args" in node:
+            assert "command" not in node, "It would replace the image's entrypoint."
+            yield shlex.join(node["args"])
     for child in node.values() if isinstance(node, dict) else node:
         if isinstance(child, dict | list):
             yield from scripts(child)

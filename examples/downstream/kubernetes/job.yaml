@@ -15,8 +15,10 @@ spec:
         - name: servecheck
           image: registry.example.com/model-server-checks:24.10
           workingDir: /app
-          command: [/opt/servecheck/bin/pytest]
+          # No `command`: it would replace NVIDIA's entrypoint, which sets up CUDA's compatibility
+          # with an older driver, and then runs these.
           args:
+            - /opt/servecheck/bin/pytest
             - --servecheck
             - --servecheck-gpu=require
             - --servecheck-target=triton+local:/opt/tritonserver/bin/tritonserver
