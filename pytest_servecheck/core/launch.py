@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,6 +38,21 @@ class Site:
 
 
 @dataclass(frozen=True)
+class GpuWish:
+    """What a server's models ask for, where the run uses GPUs."""
+
+    # One more than the highest number that a model names.
+    count: int = 1
+    # A model may use any GPU that it finds.
+    takes_all: bool = False
+
+    @classmethod
+    def of_all(cls, wishes: Iterable[GpuWish]) -> GpuWish:
+        each = [cls(), *wishes]
+        return cls(max(wish.count for wish in each), any(wish.takes_all for wish in each))
+
+
+@dataclass(frozen=True)
 class StartOptions:
     """What a check wants of a server of its own, beyond the target's settings."""
 
@@ -55,6 +70,7 @@ class StartOptions:
     # Models to load during the start, and the time that this adds to it. One may fail.
     load_at_start: tuple[str, ...] = ()
     load_timeout_s: float = 0.0
+    gpus: GpuWish = field(default_factory=GpuWish)
 
 
 @dataclass(frozen=True)

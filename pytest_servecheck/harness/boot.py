@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import (
     Endpoint,
+    GpuWish,
     LaunchSpec,
     Progress,
     StartOptions,
@@ -44,7 +45,7 @@ _IGNORED_PRELOAD = re.compile(r"object '(.*)' from LD_PRELOAD cannot be preloade
 @dataclass(frozen=True)
 class RunContext:
     run: RunFolder
-    # The number of this xdist worker, which picks its GPU.
+    # The number of this xdist worker, which picks its GPUs.
     worker: int
     progress: Progress
 
@@ -78,7 +79,7 @@ def _boot_once(
 ) -> Server:
     kind = target.kind
     model = None if options.load_at_start else kind.model_at_start
-    launcher = _launcher(target, around, gpu)
+    launcher = _launcher(target, around, options.gpus if gpu else None)
     try:
         if target.how == "url":
             return Server(kind, launcher, LaunchSpec(()), _reach(kind, launcher), gpu=False)
@@ -101,7 +102,7 @@ def _boot_once(
         raise
 
 
-def _launcher(target: PlannedTarget, around: RunContext, gpu: bool) -> Launcher:
+def _launcher(target: PlannedTarget, around: RunContext, gpus: GpuWish | None) -> Launcher:
     workspace = around.run.workspace(target.spec)
     if target.how == "url":
         return UrlLauncher(target, workspace)
@@ -117,9 +118,9 @@ def _launcher(target: PlannedTarget, around: RunContext, gpu: bool) -> Launcher:
 
         image = target.kind.image(target)
         return ContainerLauncher(
-            target, workspace, models, image, around.progress, gpu=gpu, worker=around.worker
+            target, workspace, models, image, around.progress, wish=gpus, worker=around.worker
         )
-    return ProcessLauncher(target, workspace, models, gpu=gpu, worker=around.worker)
+    return ProcessLauncher(target, workspace, models, wish=gpus, worker=around.worker)
 
 
 def _wait_until_live(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +75,8 @@ class Launcher(ABC):
     def __init__(self, target: Target, workspace: Workspace) -> None:
         self.target = target
         self.workspace = workspace
+        # The ids of the server's GPUs, once it has started, as far as they are known.
+        self.gpus: Sequence[str] = ()
         workspace.log_file.touch()
         # The server inherits the environment as it is now.
         hide()

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs as nvidia-smi lists them."""
+"""NVIDIA GPUs as nvidia-smi lists them, and which of them a server gets."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+
+from pytest_servecheck.core.launch import GpuWish
+from pytest_servecheck.launchers.base import GpuRefused
 
 QUERY = ("nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader")
 
@@ -17,6 +20,10 @@ class Gpu:
     uuid: str
     name: str
     driver: str
+
+    def is_called(self, text: str) -> bool:
+        """The start of a UUID will do, as it does for CUDA."""
+        return text == self.index or (text.startswith("GPU-") and self.uuid.startswith(text))
 
 
 def parse_gpus(text: str) -> list[Gpu]:
@@ -42,11 +49,35 @@ def usable_host_gpus() -> list[str]:
     return [each for each in ids if each.isdigit() or each.startswith(("GPU-", "MIG-"))]
 
 
-def gpu_for_worker(ids: Sequence[str], worker: int) -> str | None:
-    return ids[worker % len(ids)] if ids else None
+def named_host_gpus(ids: Sequence[str]) -> list[str]:
+    """The UUIDs for the `gpus` setting.
+
+    CUDA numbers GPUs in another order than nvidia-smi, and silently ends its list at a wrong id.
+    """
+    return [_uuid_of(each) for each in ids] if host_gpus() else list(ids)
 
 
-def describe_gpu(gpus: Sequence[Gpu], chosen: str | None) -> dict[str, str]:
-    matching = [gpu for gpu in gpus if chosen in (gpu.index, gpu.uuid)] or gpus
-    names = sorted({gpu.name for gpu in matching})
-    return {"gpu": " or ".join(names), "driver": matching[0].driver} if matching else {}
+def _uuid_of(named: str) -> str:
+    if named.startswith("MIG-"):
+        return named
+    if found := next((gpu for gpu in host_gpus() if gpu.is_called(named)), None):
+        return found.uuid
+    listed = ", ".join(gpu.index for gpu in host_gpus())
+    raise GpuRefused(
+        f"The 'gpus' setting names GPU {named}, and this machine has only these: {listed}.",
+        "Check the setting against `nvidia-smi -L`.",
+    )
+
+
+def gpus_for_worker(ids: Sequence[str], wish: GpuWish, worker: int) -> list[str]:
+    """As many as are wished for, or all that there are. Workers take different ones if they can."""
+    if wish.takes_all or wish.count >= len(ids):
+        return list(ids)
+    first = worker % (len(ids) // wish.count) * wish.count
+    return list(ids[first : first + wish.count])
+
+
+def describe_gpus(gpus: Sequence[Gpu], chosen: Sequence[str]) -> dict[str, str]:
+    matching = [gpu for gpu in gpus if any(map(gpu.is_called, chosen))]
+    names = (" and " if matching else " or ").join(sorted({gpu.name for gpu in matching or gpus}))
+    return {"gpu": names, "driver": gpus[0].driver} if gpus else {}

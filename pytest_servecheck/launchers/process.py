@@ -21,7 +21,7 @@ import psutil
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Site
+from pytest_servecheck.core.launch import Endpoint, GpuWish, LaunchSpec, Site
 from pytest_servecheck.core.plain_paths import plain_path
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.launchers.base import (
@@ -37,9 +37,10 @@ from pytest_servecheck.launchers.base import (
 )
 from pytest_servecheck.launchers.descendants import DescendantTracker
 from pytest_servecheck.launchers.gpus import (
-    describe_gpu,
-    gpu_for_worker,
+    describe_gpus,
+    gpus_for_worker,
     host_gpus,
+    named_host_gpus,
     usable_host_gpus,
 )
 from pytest_servecheck.launchers.leaked_folders import remove_leaked_folders
@@ -59,13 +60,20 @@ _LONGEST_SCRATCH = 70
 
 class ProcessLauncher(Launcher):
     def __init__(
-        self, target: Target, workspace: Workspace, models: ModelFolder, *, gpu: bool, worker: int
+        self,
+        target: Target,
+        workspace: Workspace,
+        models: ModelFolder,
+        *,
+        wish: GpuWish | None,
+        worker: int,
     ) -> None:
         super().__init__(target, workspace)
-        self._gpu = (
-            gpu_for_worker(target.settings.gpus or usable_host_gpus(), worker) if gpu else None
-        )
-        if gpu and self._gpu is None:
+        if wish and target.settings.gpus:
+            self.gpus = named_host_gpus(target.settings.gpus)
+        elif wish:
+            self.gpus = gpus_for_worker(usable_host_gpus(), wish, worker)
+        if wish and not self.gpus:
             raise GpuRefused(
                 "This machine has no usable GPU: nvidia-smi lists none, or "
                 "CUDA_VISIBLE_DEVICES hides them.",
@@ -97,10 +105,13 @@ class ProcessLauncher(Launcher):
             self.place(name, files)
         ours = {
             OWNER_VARIABLE: self.workspace.name,
-            "CUDA_VISIBLE_DEVICES": self._gpu or "",
+            "CUDA_VISIBLE_DEVICES": ",".join(self.gpus),
             "TMPDIR": str(self._scratch),
         }
         env = {**os.environ, **ours, **spec.env}
+        if self.gpus:
+            # The 'env' setting may name others.
+            self.gpus = env["CUDA_VISIBLE_DEVICES"].split(",")
         origin = self.target.origin.resolve()
         cwd = make_working_folder(self._scratch / "cwd", origin, spec.command, env)
         self._relays = {str(path): self._ports[name] for name, path in spec.hidden_at.items()}
@@ -157,7 +168,7 @@ class ProcessLauncher(Launcher):
         return self._exit_reason
 
     def stack(self) -> Mapping[str, str]:
-        return describe_gpu(host_gpus(), self._gpu) if self._gpu else {}
+        return describe_gpus(host_gpus(), self.gpus) if self.gpus else {}
 
     def memory(self) -> int | None:
         assert self._watchdog

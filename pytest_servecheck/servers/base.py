@@ -17,7 +17,14 @@ from typing import Any
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.launch import (
+    Endpoint,
+    GpuWish,
+    LaunchSpec,
+    Progress,
+    Site,
+    StartOptions,
+)
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import Unsupported
@@ -253,6 +260,10 @@ class ServerKind(ABC):
 
         Raise BadInput for a fault that the server would refuse, and that our copy would hide.
         """
+
+    def gpus_wanted(self, folder: Path) -> GpuWish:
+        """What a user's model asks for, as far as its files say."""
+        return GpuWish()
 
     def without_gpu(self, folder: Path) -> Files:
         """The files that our copy of a model gets in place of its own, if it asks for a GPU.

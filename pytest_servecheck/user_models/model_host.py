@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import StartOptions
+from pytest_servecheck.core.launch import GpuWish, StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.signature import Signature
@@ -84,6 +84,11 @@ class ModelHost:
             release_defaults=True,
             frameworks=self._kind.frameworks_needed(each.folder for each in models if each.folder),
             remote_repository=self._catalog.remote,
+            # What we cannot read may ask for any GPU.
+            gpus=GpuWish.of_all(
+                self._kind.gpus_wanted(each.folder) if each.folder else GpuWish(takes_all=True)
+                for each in models
+            ),
         )
 
     def options_to_load(self, *models: UserModel) -> StartOptions:
@@ -229,6 +234,7 @@ class ModelHost:
             )
         if model.folder:
             _require_backend(server, model)
+            _require_gpus(server, model.name, self._kind.gpus_wanted(model.folder).count)
             try:
                 self._kind.vet_model(model.folder, server.spec)
                 server.repository.stage(model.name, self._files(model))
@@ -267,6 +273,16 @@ def _died_in_load(model: UserModel, wanted_by: UserModel) -> LoadRefused:
     )
     refusal.fix = "Call faulthandler.enable() first in the model's file, so the log shows where."
     return refusal
+
+
+def _require_gpus(server: Server, name: str, count: int) -> None:
+    """The server would refuse such a model, which is sound on a host with more GPUs."""
+    if 0 < (given := len(server.launcher.gpus)) < count:
+        limit = "the 'gpus' setting" if server.target.settings.gpus else "CUDA_VISIBLE_DEVICES"
+        raise NotRun(
+            f"{name} names GPU {count - 1}, and the server can have only {given}, numbered from 0. "
+            f"Use a host with {count} GPUs, and leave none of them out of {limit}."
+        )
 
 
 def _require_backend(server: Server, model: UserModel) -> None:

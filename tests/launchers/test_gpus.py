@@ -53,9 +53,9 @@ def test_off_never_asks(tmp_path, claimed_gpus):
 
 @pytest.mark.parametrize(
     ("granted", "chosen"),
-    [(None, ["GPU-a", "GPU-b", "GPU-a"]), ("1", ["1"] * 3), ("", [None] * 3), ("-1", [None] * 3)],
+    [(None, ["GPU-a", "GPU-b"]), ("1", ["1"]), ("", []), ("-1", [])],
 )
-def test_workers_are_spread_over_the_gpus_that_the_job_was_granted(monkeypatch, granted, chosen):
+def test_only_the_gpus_that_the_job_was_granted_are_used(monkeypatch, granted, chosen):
     monkeypatch.setattr(
         gpus, "host_gpus", lambda: gpus.parse_gpus("0, GPU-a, x, 1\n1, GPU-b, x, 1")
     )
@@ -63,4 +63,4 @@ def test_workers_are_spread_over_the_gpus_that_the_job_was_granted(monkeypatch, 
     if granted is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", granted)
 
-    assert [gpus.gpu_for_worker(gpus.usable_host_gpus(), worker) for worker in range(3)] == chosen
+    assert gpus.usable_host_gpus() == chosen

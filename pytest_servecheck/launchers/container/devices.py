@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from pytest_servecheck.launchers.container.daemon import Daemon, reason_of
 from pytest_servecheck.launchers.container.images import Image
 from pytest_servecheck.launchers.gpus import QUERY, Gpu, host_gpus, parse_gpus, usable_host_gpus
 
+_VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 _PROBE_TIMEOUT_S = 60
 _PROBE = {"entrypoint": [QUERY[0]], "command": list(QUERY[1:]), "mem_limit": 2**29}
 # What a daemon says, in lower case, and what that means. The first match counts.
@@ -51,12 +54,36 @@ _REFUSALS = (
 )
 
 
-def device_request(daemon: Daemon, ids: Sequence[str]) -> DeviceRequest:
+@dataclass(frozen=True)
+class GpuOptions:
+    requests: Sequence[DeviceRequest] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+# NVIDIA's images ask for every GPU, and get them where NVIDIA's runtime is the default.
+NO_GPUS = GpuOptions(env={_VISIBLE: "void"})
+
+
+def asking_for(daemon: Daemon, ids: Sequence[str]) -> GpuOptions:
     """For these GPUs, or with no ids for all: Docker's `--gpus`, or Podman's CDI `--device`."""
+    if _ignores_requests(daemon):
+        # NVIDIA's OCI hook reads this, where it is installed.
+        return GpuOptions(env={_VISIBLE: ",".join(ids) or "all"})
     if daemon.is_podman:
         names = [f"nvidia.com/gpu={each}" for each in ids or ["all"]]
-        return DeviceRequest(driver="cdi", device_ids=names)
-    return DeviceRequest(count=0 if ids else -1, device_ids=list(ids), capabilities=[["gpu"]])
+        return GpuOptions([DeviceRequest(driver="cdi", device_ids=names)])
+    count = 0 if ids else -1
+    return GpuOptions([DeviceRequest(count=count, device_ids=list(ids), capabilities=[["gpu"]])])
+
+
+def _ignores_requests(daemon: Daemon) -> bool:
+    """Nor does such a Podman take a CDI name among `Devices`, to which it appends two colons.
+
+    Source: containers/podman:pkg/api/handlers/compat/containers_create.go, v5.3.2 and v5.4.0.
+    """
+    if not daemon.is_podman:
+        return False
+    return tuple(map(int, re.findall(r"\d+", daemon.version["Version"])[:2])) < (5, 4)
 
 
 def granted_gpus(daemon: Daemon, settings: TargetSettings) -> Sequence[str]:
@@ -83,7 +110,18 @@ def gpu_refusal(error: APIError) -> GpuRefused | None:
 
 def list_gpus(daemon: Daemon, image: Image, ids: Sequence[str], **identity: Any) -> list[Gpu]:
     """What nvidia-smi shows in a container. Empty where it is missing, as on Jetson."""
-    options = {**_PROBE, **identity, "device_requests": [device_request(daemon, ids)]}
+    listed = _probe(daemon, image, asking_for(daemon, ids), identity)
+    if not listed and _ignores_requests(daemon):
+        raise GpuRefused(
+            f"Podman {daemon.version['Version']} ignores a request for GPUs that comes through "
+            "its socket. It reads one from 5.4.0 on.",
+            "Upgrade Podman, or run servecheck inside the image with a +local target.",
+        )
+    return listed
+
+
+def _probe(daemon: Daemon, image: Image, gpus: GpuOptions, identity: dict[str, Any]) -> list[Gpu]:
+    options = {**_PROBE, **identity, "device_requests": list(gpus.requests), "env": dict(gpus.env)}
     with daemon.asking_to("list its GPUs"):
         try:
             with Container(daemon, image.id, "none", **options) as probe:

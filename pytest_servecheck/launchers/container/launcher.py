@@ -11,7 +11,7 @@ from docker.errors import APIError, DockerException, NotFound
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site
+from pytest_servecheck.core.launch import Endpoint, GpuWish, LaunchSpec, Progress, Site
 from pytest_servecheck.core.settings import Mount
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.waiting import wait_until
@@ -32,7 +32,7 @@ from pytest_servecheck.launchers.container.monitor import Monitor
 from pytest_servecheck.launchers.container.mounts import bind_mounts, can_mount, split_mounts
 from pytest_servecheck.launchers.container.route import choose_route
 from pytest_servecheck.launchers.container.watchdog import Watchdog
-from pytest_servecheck.launchers.gpus import Gpu, describe_gpu, gpu_for_worker
+from pytest_servecheck.launchers.gpus import Gpu, describe_gpus, gpus_for_worker
 from pytest_servecheck.launchers.model_folder import ModelFolder
 from pytest_servecheck.launchers.run_folder import IMAGE_NOTE
 
@@ -55,21 +55,20 @@ class ContainerLauncher(Launcher):
         image: str,
         progress: Progress,
         *,
-        gpu: bool,
+        wish: GpuWish | None,
         worker: int,
     ) -> None:
         super().__init__(target, workspace)
         self._daemon = connect()
         _reap_once(self._daemon)
         self._route = choose_route(self._daemon, target.settings)
-        self._wants_gpu, self._worker = gpu, worker
+        self._wish, self._worker = wish, worker
         self._image = self._get_image(image, progress)
         self._name = workspace.name.rstrip(".")
         labels = ownership.owner_labels(self._daemon, workspace.run.name)
         self._identity = {"name": self._name, "labels": labels}
         self._ports: Mapping[str, int] = {}
-        self._gpus: Sequence[Gpu] = ()
-        self._gpu: str | None = None
+        self._listed_gpus: Sequence[Gpu] = ()
         self._is_capped = True
         self._is_open_to_others = False
         self._models = models
@@ -93,8 +92,8 @@ class ContainerLauncher(Launcher):
     def start(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> None:
         (self.workspace.scratch / CONTAINER_MARKER).touch()
         self._watchdog = Watchdog(self._name, self.workspace.scratch)
-        if self._wants_gpu:
-            self._choose_gpu()
+        if self._wish:
+            self._choose_gpus(self._wish)
         self._is_open_to_others = spec.takes_code and not spec.hidden_at
         if spec.hidden_at:
             self._ports = {"proxy": auth_proxy.PROXY_PORT}
@@ -149,7 +148,7 @@ class ContainerLauncher(Launcher):
 
     def stack(self) -> Mapping[str, str]:
         image = {"image": self._image.name, "digest": self._image.digest}
-        return {**image, **describe_gpu(self._gpus, self._gpu)}
+        return {**image, **describe_gpus(self._listed_gpus, self.gpus)}
 
     def memory(self) -> int | None:
         with suppress(OSError, DockerException):
@@ -230,17 +229,20 @@ class ContainerLauncher(Launcher):
     def _get_image(self, name: str, progress: Progress) -> Image:
         if image := find_image(self._daemon, name):
             return image
-        if self._wants_gpu:
+        if self._wish:
             devices.refuse_without_hardware(self._daemon)
         return pull_image(self._daemon, name, self.workspace.run, progress)
 
-    def _choose_gpu(self) -> None:
+    def _choose_gpus(self, wish: GpuWish) -> None:
         ids = devices.granted_gpus(self._daemon, self.target.settings)
         key = (self._daemon, self._image.id, *ids)
         if key not in _LISTED_GPUS:
             _LISTED_GPUS[key] = devices.list_gpus(self._daemon, self._image, ids, **self._identity)
-        self._gpus = _LISTED_GPUS[key]
-        self._gpu = gpu_for_worker(ids or [gpu.uuid for gpu in self._gpus], self._worker)
+        self._listed_gpus = _LISTED_GPUS[key]
+        # The list is a container's, which numbers its GPUs anew.
+        if not ids or (len(ids) == len(self._listed_gpus) and all(map(str.isdigit, ids))):
+            ids = [gpu.uuid for gpu in self._listed_gpus]
+        self.gpus = ids if self.target.settings.gpus else gpus_for_worker(ids, wish, self._worker)
 
     def _run(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> Container | None:
         """What a daemon may refuse is given up, a piece at a time."""
@@ -259,11 +261,11 @@ class ContainerLauncher(Launcher):
                     self._exit_reason = ExitReason(reason_of(error), port_taken=True)
                     return None
                 else:
-                    about_gpu = self._wants_gpu and devices.gpu_refusal(error)
+                    about_gpu = self._wish and devices.gpu_refusal(error)
                     raise about_gpu or refusal(error) from None
 
     def _describe(self, spec: LaunchSpec, staged: Mapping[str, Files]) -> Container:
-        settings, ids = self.target.settings, [self._gpu] if self._gpu else []
+        settings = self.target.settings
         mounts, copies = split_mounts(
             self._daemon, settings.mounts, settings.user or self._image.user
         )
@@ -274,17 +276,16 @@ class ContainerLauncher(Launcher):
             contents.append((b"", f"{REPOSITORY}/.keep"))
             for name, files in staged.items():
                 contents += [(files[path], f"{REPOSITORY}/{name}/{path}") for path in files]
-        # NVIDIA's images ask for every GPU, and get them where NVIDIA's runtime is the default.
-        hidden = {} if self._wants_gpu else {"NVIDIA_VISIBLE_DEVICES": "void"}
+        gpus = devices.asking_for(self._daemon, self.gpus) if self._wish else devices.NO_GPUS
         container = Container(
             self._daemon,
             self._image.id,
             self._route.network,
-            env={**hidden, **spec.env},
+            env={**gpus.env, **spec.env},
             user=settings.user,
             mounts=bind_mounts(mounts),
             transferables=contents,
-            device_requests=[devices.device_request(self._daemon, ids)] if self._wants_gpu else [],
+            device_requests=list(gpus.requests),
             **self._identity,
             **request.program(spec, self._image, settings),
             **request.limits(settings, raise_ulimits=self._daemon.raises_ulimits),

@@ -18,6 +18,7 @@ from pytest_servecheck.servers.triton import (
     stored,
     survey,
     targets,
+    wanted_gpus,
     without_gpu,
 )
 from pytest_servecheck.servers.triton.control import TritonControl
@@ -44,6 +45,7 @@ class Triton(ServerKind):
     read_model = staticmethod(stored.read_model)
     frameworks_needed = staticmethod(frameworks.frameworks_needed)
     vet_model = staticmethod(stored.vet_model)
+    gpus_wanted = staticmethod(wanted_gpus.gpus_wanted)
     without_gpu = staticmethod(without_gpu.without_gpu)
     require_runtime = staticmethod(runtimes.require_runtime)
     survey = staticmethod(survey.survey)

@@ -41,7 +41,8 @@ def _config_lines(model: Model, gpu: bool) -> Iterator[str]:
     yield from (f"input {{ {_tensor(spec)} }}" for spec in model.inputs)
     yield from (f"output {{ {_tensor(spec)} }}" for spec in model.outputs)
     if model.runtime != "ensemble":
-        kind = "KIND_GPU" if gpu else "KIND_CPU"
+        # With no list, a server that has several GPUs would start as many instances on each.
+        kind = "KIND_GPU gpus: [0]" if gpu else "KIND_CPU"
         yield f"instance_group {{ kind: {kind} count: {model.instances} }}"
     if batching := model.batching:
         delay = f"max_queue_delay_microseconds: {round(batching.delay_s * 1e6)}"

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_servecheck.core.launch import GpuWish
 from pytest_servecheck.launchers.base import GpuRefused
-from pytest_servecheck.launchers.container.devices import device_request
+from pytest_servecheck.launchers.container.daemon import Daemon, connect
+from pytest_servecheck.launchers.container.devices import asking_for
 from tests.launchers.booting import booted, failure_to_boot
 from tests.launchers.container.support import create_requests, daemon_over_tcp, derived_image
 from tests.launchers.places import CONTAINER, project_in
@@ -17,7 +19,7 @@ pytestmark = [
     pytest.mark.docker,
     pytest.mark.skipif(any(Path("/dev").glob("nvidia*")), reason="this machine has a GPU"),
 ]
-# The daemon overlooks a key that it does not know, as Podman overlooks Docker's request.
+# The daemon overlooks a key that it does not know, as early Podman overlooks Docker's request.
 IGNORE_THE_REQUEST = {b'"DeviceRequests"': b'"IgnoredRequest"'}
 
 
@@ -56,10 +58,48 @@ def test_the_daemon_is_asked_as_docker_documents_and_its_refusal_is_named(
     assert "NVIDIA Container Toolkit" in error.fix
 
 
-def test_podman_is_asked_for_cdi_devices():
-    request = device_request(SimpleNamespace(is_podman=True), ["GPU-a"])
+@pytest.mark.parametrize("version", ["5.4.0", "5.10.1-dev", "6.0.0"])
+def test_podman_is_asked_for_cdi_devices(version):
+    podman = SimpleNamespace(is_podman=True, version={"Version": version})
+
+    [request] = asking_for(podman, ["GPU-a"]).requests
 
     assert (request["Driver"], request["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=GPU-a"])
+
+
+def as_podman(monkeypatch, version):
+    monkeypatch.setattr(Daemon, "is_podman", True)
+    monkeypatch.setitem(connect().version, "Version", version)
+
+
+def test_an_earlier_podman_is_named_as_the_cause(tmp_path, monkeypatch):
+    with daemon_over_tcp(monkeypatch):
+        as_podman(monkeypatch, "5.3.2")
+        error = failure_to_boot(tmp_path, CONTAINER, gpu=True)
+
+    assert isinstance(error, GpuRefused)
+    assert "Podman 5.3.2 ignores a request for GPUs" in error.cause
+
+
+def test_an_earlier_podman_that_shows_gpus_is_told_which_by_a_variable(
+    tmp_path, monkeypatch, image_that_lists_gpus
+):
+    with daemon_over_tcp(monkeypatch) as daemon:
+        as_podman(monkeypatch, "4.9.3")
+        with booted(tmp_path, image_that_lists_gpus, gpu=True, worker=1):
+            assert "NVIDIA_VISIBLE_DEVICES=GPU-second" in create_requests(daemon)[-1]["Env"]
+
+
+@pytest.mark.parametrize(("settings", "wish"), [("gpus = [0, 1]", GpuWish()), ("", GpuWish(2))])
+def test_a_server_gets_all_the_gpus_that_are_asked_for(
+    tmp_path, monkeypatch, image_that_lists_gpus, settings, wish
+):
+    with (
+        daemon_over_tcp(monkeypatch, IGNORE_THE_REQUEST) as daemon,
+        booted(tmp_path, image_that_lists_gpus, settings, gpu=True, worker=1, gpus=wish) as server,
+    ):
+        assert requested(daemon)[-1] == docker_request(0, ["GPU-first", "GPU-second"])
+        assert server.launcher.stack()["gpu"] == "NVIDIA A10 and NVIDIA L4"
 
 
 def test_off_never_asks_and_hides_the_gpus(tmp_path, monkeypatch):
