@@ -77,7 +77,8 @@ class TargetSettings(Table):
     arguments: tuple[str, ...] = ()
     env: Mapping[str, str] = {}
     preload: OneOrMore[str] = ()
-    memory: Size = ByteSize(8 * 2**30)
+    # None leaves it to the machine: see `launchers/memory.py`.
+    memory: Size | None = None
     start_timeout: Seconds = 120
     load_timeout: Seconds = 120
     request_timeout: Seconds = 30

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ByteSize
+
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Site
@@ -66,6 +68,17 @@ class Process:
 LOG_FLOOD_EXIT = ExitReason(
     f"The server was ended for writing more than {LOG_FLOOD_BYTES // 2**20} MiB of log.",
     "Find what writes so much in the log's last lines, or lower the server's log level.",
+)
+
+
+_FIND_MORE_MEMORY = (
+    "Find what takes the memory. If the model needs it, run fewer servers at once, or use a larger "
+    "machine."
+)
+MACHINE_FULL_EXIT = ExitReason(
+    "The machine was about to run out of memory, so the largest of its servers was killed.",
+    _FIND_MORE_MEMORY,
+    out_of_memory=True,
 )
 
 
@@ -146,13 +159,14 @@ class Launcher(ABC):
                 file.truncate()
         log_closed(self.workspace.log_file)
 
-    def _out_of_memory(self) -> ExitReason:
-        cap = self.target.settings.memory.human_readable()
-        return ExitReason(
-            f"The server was killed for using more than its memory cap of {cap}.",
-            "Raise the 'memory' setting, or find what takes the memory.",
-            out_of_memory=True,
-        )
+    def _out_of_memory(self, cap: int) -> ExitReason:
+        size = ByteSize(cap).human_readable()
+        cause = f"The server was killed for using more than its memory cap of {size}"
+        if self.target.settings.memory:
+            fix = "Raise the 'memory' setting, or find what takes the memory."
+            return ExitReason(f"{cause}.", fix, out_of_memory=True)
+        cause += ", or than other programs had left. That cap is nearly all that the machine has."
+        return ExitReason(cause, _FIND_MORE_MEMORY, out_of_memory=True)
 
 
 def explain_exit(code: int) -> ExitReason:

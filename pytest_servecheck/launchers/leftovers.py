@@ -34,6 +34,21 @@ def memory_held(processes: list[psutil.Process], name: str) -> int:
     return total
 
 
+def largest_server() -> str | None:
+    """The name of the one that holds most, of this user's servers from any worker or run."""
+    servers = _processes_by_server()
+    return max(servers, key=lambda name: memory_held(servers[name], name), default=None)
+
+
+def _processes_by_server() -> dict[str, list[psutil.Process]]:
+    servers: dict[str, list[psutil.Process]] = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if name := process.environ().get(OWNER_VARIABLE):
+                servers.setdefault(name, []).append(process)
+    return servers
+
+
 def remove_shared_memory(name: str) -> None:
     for file in shared_memory_files(name):
         with suppress(OSError):
@@ -62,10 +77,6 @@ def _is_resource_tracker(process: psutil.Process) -> bool:
 
 def remove_leftovers(name: str) -> None:
     """For when the watchdog itself was killed. `name` is a server's, or the start of a run's."""
-    marked = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(OWNER_VARIABLE, "").startswith(name):
-                marked.append(process)
-    kill(marked)
+    servers = _processes_by_server()
+    kill([process for each in servers if each.startswith(name) for process in servers[each]])
     remove_shared_memory(name)

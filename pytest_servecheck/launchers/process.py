@@ -28,6 +28,7 @@ from pytest_servecheck.launchers.base import (
     LOG_FLOOD_BYTES,
     LOG_FLOOD_EXIT,
     LOOPBACK,
+    MACHINE_FULL_EXIT,
     ExitReason,
     GpuRefused,
     Launcher,
@@ -51,6 +52,7 @@ from pytest_servecheck.launchers.leftovers import (
     remove_leftovers,
     remove_shared_memory,
 )
+from pytest_servecheck.launchers.memory import Machine, default_cap
 from pytest_servecheck.launchers.model_folder import ModelFolder
 from pytest_servecheck.launchers.working_folder import make_working_folder
 
@@ -79,6 +81,7 @@ class ProcessLauncher(Launcher):
                 "CUDA_VISIBLE_DEVICES hides them.",
                 "Run on a host with an NVIDIA GPU and its driver.",
             )
+        self._cap = int(target.settings.memory or default_cap(Machine().total()))
         self._models = models
         self._scratch = workspace.scratch
         self._ports: Mapping[str, int] = {}
@@ -122,7 +125,7 @@ class ProcessLauncher(Launcher):
             "name": self.workspace.name,
             "scratch": str(self.workspace.scratch),
             "model_folders": [str(self._models.path), str(self._models.copies)],
-            "memory": int(self.target.settings.memory),
+            "memory": self._cap,
             "log_bytes": LOG_FLOOD_BYTES,
             "owner": os.getpid(),
             "leaked_folders": spec.leaked_folders,
@@ -211,7 +214,9 @@ class ProcessLauncher(Launcher):
             return ExitReason("The server was lost with the process that supervised it.")
         report = json.loads(said)
         if "out_of_memory" in report:
-            return self._out_of_memory()
+            return self._out_of_memory(self._cap)
+        if "machine_full" in report:
+            return MACHINE_FULL_EXIT
         if "flooded" in report:
             return LOG_FLOOD_EXIT
         if "error" in report:

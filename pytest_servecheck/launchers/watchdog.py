@@ -27,13 +27,20 @@ import psutil
 from pytest_servecheck.core.relay import LOOPBACK, dial, listen
 from pytest_servecheck.launchers.descendants import DescendantTracker
 from pytest_servecheck.launchers.leaked_folders import LeakedFolderTracker, remove_leaked_folders
-from pytest_servecheck.launchers.leftovers import kill, memory_held, remove_shared_memory
+from pytest_servecheck.launchers.leftovers import (
+    kill,
+    largest_server,
+    memory_held,
+    remove_shared_memory,
+)
+from pytest_servecheck.launchers.memory import Machine
 from pytest_servecheck.launchers.same_user import relay_for_this_user
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK_S = 0.1
 _TIDYING_S = 15
+_MACHINE = Machine()
 
 
 def main() -> None:
@@ -109,8 +116,12 @@ def _supervise(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _limit_passed(tree: DescendantTracker, job: dict[str, Any]) -> str | None:
-    if memory_held(tree.below(os.getpid()), job["name"]) > job["memory"]:
+    held = memory_held(tree.below(os.getpid()), job["name"])
+    if held > job["memory"]:
         return "out_of_memory"
+    # Servers that run at once share the machine. A fixed share for each would fail a large model.
+    if _MACHINE.is_running_out(held) and largest_server() == job["name"]:
+        return "machine_full"
     return "flooded" if os.fstat(sys.stderr.fileno()).st_size > job["log_bytes"] else None
 
 

@@ -33,6 +33,7 @@ from pytest_servecheck.launchers.container.mounts import bind_mounts, can_mount,
 from pytest_servecheck.launchers.container.route import choose_route
 from pytest_servecheck.launchers.container.watchdog import Watchdog
 from pytest_servecheck.launchers.gpus import Gpu, describe_gpus, gpus_for_worker
+from pytest_servecheck.launchers.memory import default_cap
 from pytest_servecheck.launchers.model_folder import ModelFolder
 from pytest_servecheck.launchers.run_folder import IMAGE_NOTE
 
@@ -69,6 +70,7 @@ class ContainerLauncher(Launcher):
         self._identity = {"name": self._name, "labels": labels}
         self._ports: Mapping[str, int] = {}
         self._listed_gpus: Sequence[Gpu] = ()
+        self._cap = int(target.settings.memory or default_cap(self._daemon.info["MemTotal"]))
         self._is_capped = True
         self._is_open_to_others = False
         self._models = models
@@ -139,7 +141,7 @@ class ContainerLauncher(Launcher):
     def exit_reason(self) -> ExitReason | None:
         if self._exit_reason is None and self._monitor:
             if self._monitor.saw_out_of_memory:
-                self._exit_reason = self._out_of_memory()
+                self._exit_reason = self._out_of_memory(self._cap)
             elif self._monitor.saw_flood:
                 self._exit_reason = LOG_FLOOD_EXIT
             elif self._monitor.has_ended:
@@ -172,7 +174,7 @@ class ContainerLauncher(Launcher):
                 f"model{why}. On a shared machine, use a +local target."
             )
         if not self._is_capped:
-            notices.append("The daemon cannot cap memory, so the 'memory' setting did nothing.")
+            notices.append("The daemon cannot cap memory, so the server had no cap.")
         if not self._daemon.raises_ulimits:
             notices.append(
                 "The daemon cannot raise the memlock and stack limits, as NVIDIA advises."
@@ -288,7 +290,7 @@ class ContainerLauncher(Launcher):
             device_requests=list(gpus.requests),
             **self._identity,
             **request.program(spec, self._image, settings),
-            **request.limits(settings, raise_ulimits=self._daemon.raises_ulimits),
+            **request.limits(settings, self._cap, raise_ulimits=self._daemon.raises_ulimits),
         )
         # The methods of testcontainers publish on every interface.
         container.ports = self._route.bindings(self._ports)
@@ -305,7 +307,7 @@ class ContainerLauncher(Launcher):
             return None
         monitor.finish()
         if state["OOMKilled"] or monitor.saw_out_of_memory:
-            return self._out_of_memory()
+            return self._out_of_memory(self._cap)
         architecture = self._daemon.version["Arch"]
         return explain_container_exit(state["ExitCode"], self.log(), self._image, architecture)
 

@@ -30,13 +30,15 @@ def program(spec: LaunchSpec, image: Image, settings: TargetSettings) -> dict[st
     return {"entrypoint": [first], "command": rest}
 
 
-def limits(settings: TargetSettings, *, raise_ulimits: bool) -> dict[str, Any]:
+def limits(settings: TargetSettings, memory: int, *, raise_ulimits: bool) -> dict[str, Any]:
     """The raised ulimits are those that NVIDIA advises. A rootless daemon may not grant them."""
     raised = {"memlock": -1, "stack": _STACK_BYTES} if raise_ulimits else {}
     return {
-        "mem_limit": int(settings.memory),
+        "mem_limit": memory,
         # With swap, a server past its cap would crawl and not die.
-        "memswap_limit": int(settings.memory),
+        "memswap_limit": memory,
+        # If several servers fill the machine, the kernel is to pick the largest, and nothing else.
+        "oom_score_adj": 1000,
         "shm_size": int(settings.shm_size),
         "ulimits": [
             Ulimit(name=name, soft=value, hard=value)

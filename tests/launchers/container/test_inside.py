@@ -89,3 +89,47 @@ def test_a_daemon_that_is_out_of_reach_is_named(tmp_path, docker_options, says):
 
     assert (run.exit_code, says in run.output, "Traceback" in run.output) == (1, True, False), run
     assert sorted(run.outcomes().values()) == ["failed", "not-run"]
+
+
+# Each hoard ends by itself, and the container's limit keeps it from the machine.
+HOARDING = """
+from dataclasses import replace
+from pytest_servecheck.model_zoo.add_sub import ADD_SUB
+
+CODE = '''
+import os, time
+
+class TritonPythonModel:
+    def initialize(self, args):
+        self.held = [(os.urandom(2**20) * 8, time.sleep(0.04)) for _ in range(%d // 8)]
+
+    def execute(self, requests):
+        pass
+'''
+
+def hoard(megabytes):
+    return replace(ADD_SUB, name="hoard", files={"model.py": (CODE % megabytes).encode()})
+
+def test_alone(servecheck_start_server):
+    servecheck_start_server().load(hoard(3000))
+
+def test_beside_another(servecheck_start_server):
+    servecheck_start_server().load(hoard(800))
+    servecheck_start_server().load(hoard(3000))
+"""
+
+
+def test_with_no_setting_a_runaway_is_ended_before_the_cgroup_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.launchers.places.SETTINGS", "[tool.servecheck]\n")
+    (tmp_path / "test_hoards.py").write_text(HOARDING)
+
+    run = run_inside(
+        tmp_path,
+        ["--network=none", "--memory=3g", "--memory-swap=3g"],
+        "--servecheck-target=triton+local:/opt/tritonserver/bin/tritonserver",
+        "--servecheck-rule=protocol.model-ready",
+        "test_hoards.py",
+    )
+
+    assert "more than its memory cap of 2.5GiB" in run.output, run
+    assert "the largest of its servers was killed" in run.output, run
