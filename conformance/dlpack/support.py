@@ -170,13 +170,13 @@ def assert_imported(
 
 def dense_refused(view: View, reason: str, reply: Reply) -> CheckFailed:
     cause = fix = ""
-    if "contiguous" in reason and 0 in view.shape:
+    if 0 in view.shape:
         cause = (
             f"Likely: axis {view.shape.index(0)} has size 0. An empty tensor is dense whatever its "
             "strides, so contiguous() leaves them as they are, and the server compares them."
         )
         fix = "Test for an empty tensor, and make that one from a NumPy array of the same shape."
-    elif "contiguous" in reason and view.odd_axes:
+    elif view.odd_axes:
         cause = (
             f"Likely: axis {view.odd_axes[-1]} has size 1. Its stride is never used, "
             "and the server compares it all the same."

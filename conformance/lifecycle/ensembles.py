@@ -11,6 +11,7 @@ from pytest_servecheck.conformance.support import (
     expect,
     over_both_protocols,
     rule,
+    sample_request,
 )
 from pytest_servecheck.core.compare import assert_tensor_equal
 from pytest_servecheck.core.model import Model
@@ -50,7 +51,8 @@ def test_ensemble_gives_one_output(
     server: Server, client: Client, model: Model, output: str
 ) -> None:
     """An ensemble that is asked for one output gives it, from whichever step it comes."""
-    server.load(model)
+    whole = client.send(sample_request(server.load(model)))
+    expect(whole.status.ok, "no answer", "It fails when asked for all outputs.", whole.exchange)
 
     reply = client.infer(model, model.sample, outputs=[output])
 

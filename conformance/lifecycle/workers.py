@@ -41,14 +41,16 @@ def test_dead_worker_is_restarted_or_reported(own_server: Server) -> None:
         assert_tensors_equal(reply, MORTAL.expected(MORTAL.sample))
         return
     # Readiness that changed meanwhile was only late, or the worker has just come back.
-    for subject, health in after.items():
-        if health and before[subject]:
-            raise CheckFailed(
-                f"{subject} ready",
-                f"The worker is dead and requests fail, while the {subject} is ready.",
-                evidence=f"{reply.status}\n{health.status}",
-                fix="Probe with a real request. To recover, change a model file and load it again.",
-            )
+    if ready := [subject for subject, health in after.items() if health and before[subject]]:
+        failure = CheckFailed(
+            f"{ready[0]} ready",
+            f"The worker is dead and requests fail, while the {ready[0]} is ready.",
+            evidence=f"{reply.status}\n{after[ready[0]].status}",
+            fix="Probe with a real request. To recover, change a model file and load it again.",
+        )
+        # By this a gate tells a release that mends one of the two.
+        failure.extent = {f"{subject} ready": 1.0 for subject in ready}
+        raise failure
 
 
 def _load_and_kill_worker(server: Server) -> None:

@@ -27,6 +27,7 @@ from pytest_servecheck.conformance.support import (
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Unsupported
+from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.caffe2_linear import CAFFE2_LINEAR
@@ -72,7 +73,9 @@ def test_loaded_model_answers(server: Server, client: Client) -> None:
 
     expect(health, "not ready", "The load returned, and the model is not ready.", health.status)
     listed = states(server, model)
-    expect(listed == ["READY"], "wrong index", f"The index gives the model as {listed}.")
+    # A running server gets the model as an upload, and its index need list only its own folders.
+    if listed or server.target.how != "url":
+        expect(listed == ["READY"], "wrong index", f"The index gives the model as {listed}.")
     assert_answers(client, model)
 
 
@@ -94,13 +97,19 @@ def test_unloaded_model_is_gone(server: Server) -> None:
 
 @rule("loading.broken-refused", source=f"{REPOSITORY}#load")
 @cases("broken", _BROKEN)
-def test_broken_model_is_refused(server: Server, start_server: StartServer, broken: Model) -> None:
+def test_broken_model_is_refused(
+    server: Server, start_server: StartServer, check: Check, broken: Model
+) -> None:
     """A broken model is refused in time and with a reason, and is not READY."""
     # With the release's defaults, a model's code is first imported to auto-complete its config.
     options = StartOptions(release_defaults=broken is _BROKEN["import-error"])
     own = own_server_for(broken, server, start_server, options)
 
-    assert_refused(own, broken, load_or_hang(own, broken))
+    # A refusal may take ten seconds. Only where a hang is listed can giving up early do no harm.
+    is_listed = any(each.symptom == "hang" for each in check.defects_of(own))
+    status = load_or_hang(own, broken) if is_listed else own.try_load(broken)
+
+    assert_refused(own, broken, status)
 
 
 @rule("loading.removed-backend-refused", source=f"{REPOSITORY}#load")

@@ -12,6 +12,8 @@ from pytest_servecheck.conformance.support import REST, expect, rule
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import FLOATS, Tensors, datatype_of
 from pytest_servecheck.core.text import is_utf8
+from pytest_servecheck.diagnosis.explanation import cause_and_fix
+from pytest_servecheck.diagnosis.setup import setup_of
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.protocols.client import Transport, can_carry
@@ -21,6 +23,7 @@ from pytest_servecheck.user_models.differences import assert_same_parameters
 from pytest_servecheck.user_models.edges import EdgeInputs, EdgeProbe
 from pytest_servecheck.user_models.failures import Failures
 from pytest_servecheck.user_models.inputs import row_of, size_of
+from pytest_servecheck.user_models.large_json import MOST_BYTES, json_request, json_size
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.texts import ACCENTED
@@ -52,12 +55,12 @@ def test_transports_agree(runs: ModelRuns, model: UserModel, version: str, check
     answers: dict[Transport, list[tuple[Answer, Answer]]] = {}
     refused: dict[Transport, CheckFailed] = {}
     with Failures() as failures:
-        for transport in (each for each in others if all(_carries(each, t) for t in tensors)):
+        for transport in (way for way in others if all(_carries_quickly(way, t) for t in tensors)):
             try:
                 answers[transport] = [
                     (run.call(each.inputs, transport=transport), each)
                     for each in firsts
-                    if all(_carries(transport, t) for t in (each.inputs, *each.responses))
+                    if all(_carries_quickly(transport, t) for t in (each.inputs, *each.responses))
                 ]
             except Refusal as refusal:
                 refused[transport] = refusal
@@ -115,7 +118,9 @@ def test_each_output_alone(runs: ModelRuns, model: UserModel, version: str, chec
     source=f"{CONFIGURATION}#maximum-batch-size",
 )
 def test_largest_request(runs: ModelRuns, model: UserModel, version: str, check: Check) -> None:
-    """The largest request that the model declares is accepted over HTTP and gRPC."""
+    """The largest request that the model declares is accepted over HTTP and gRPC. A limit that
+    only JSON meets gets a warning.
+    """
     run = runs.of(model, version)
     signature = run.signature
     row = row_of(run.example.inputs, 0) if signature.max_batch else run.example.inputs
@@ -130,6 +135,8 @@ def test_largest_request(runs: ModelRuns, model: UserModel, version: str, check:
             with failures.part(way), _introduced(f"A request of {size:,} bytes fails {way}.", fix):
                 run.call(inputs, transport=transport, extra_s=extra_s)
     check.notes.append(f"Accepted {size:,} bytes.")
+    with _introduced(f"A request of {size:,} bytes fails as JSON.", "Send binary tensors."):
+        _send_as_json(run, inputs, extra_s, check)
     unbounded = [
         spec.name
         for spec in signature.inputs
@@ -217,6 +224,42 @@ def _assert_given_alone(run: ModelRun, name: str, *, is_steady: bool) -> None:
             raise
 
 
+def _send_as_json(run: ModelRun, inputs: Tensors, extra_s: float, check: Check) -> None:
+    """A refusal is no fault of the model's, since its clients may all send binary tensors."""
+    __tracebackhide__ = True
+    answered = [run.example.inputs, *run.answer.responses]
+    is_carried = all(_carries("http-json", each) for each in (inputs, *answered))
+    if run.signature.decoupled or run.server.client().transport == "http-json" or not is_carried:
+        return
+    request = json_request(inputs, run.signature.max_batch)
+    what = f"about {request.size / 2**20:.3g} MiB of JSON"
+    what += f" ({request.rows} of its {run.signature.max_batch} rows)" if request.rows else ""
+    # The reply is JSON too, and one output shows that the request was taken.
+    sizes = {k: json_size({k: v}) for each in run.answer.responses for k, v in each.items()}
+    smallest = sorted(sizes, key=sizes.__getitem__)[:1]
+    growth = request.size / max(json_size(run.example.inputs), 1)
+    if max([request.size, *(sizes[name] * growth for name in smallest)]) > MOST_BYTES:
+        check.notes.append(f"Not sent as JSON, which would pass {MOST_BYTES >> 20} MiB.")
+        return
+    try:
+        run.call(request.inputs, transport="http-json", outputs=smallest, extra_s=extra_s)
+    except Refusal as refusal:
+        # What fails at the usual size too is for the checks of transports and outputs to report.
+        with suppress(Refusal):
+            run.call(run.example.inputs, transport="http-json", outputs=smallest)
+            if refusal.is_server_error:
+                raise CheckFailed(
+                    refusal.symptom, refusal.observed, evidence=refusal.evidence
+                ) from None
+            cause, fix = cause_and_fix(refusal.evidence, setup_of(run.server.target))
+            check.warnings.append(
+                f"The largest request is accepted in binary, and gets {refusal.symptom} as {what}. "
+                f"{cause or refusal.said} {fix}".strip()
+            )
+    else:
+        check.notes.append(f"Accepted {what}.")
+
+
 def _ways_in(run: ModelRun) -> list[Transport | None]:
     """None is binary HTTP. A stream has one way."""
     if run.signature.decoupled:
@@ -233,7 +276,12 @@ def _carries(transport: Transport, tensors: Tensors) -> bool:
     for array in tensors.values():
         if datatype_of(array) in FLOATS and not np.isfinite(array).all():
             return False
-    return not _has_binary(tensors) and size_of(tensors) <= _LARGEST_JSON
+    return not _has_binary(tensors)
+
+
+def _carries_quickly(transport: Transport, tensors: Tensors) -> bool:
+    is_small = transport != "http-json" or size_of(tensors) <= _LARGEST_JSON
+    return is_small and _carries(transport, tensors)
 
 
 def _has_binary(tensors: Tensors) -> bool:

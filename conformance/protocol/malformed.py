@@ -14,6 +14,7 @@ from pytest_servecheck.conformance.support import (
     GRPC,
     REST,
     TRITON_DOCS,
+    assert_answers,
     assert_client_error,
     assert_refused_unharmed,
     cases,
@@ -38,6 +39,8 @@ _BINARY = f"{TRITON_DOCS}/protocol/extension_binary_data.md#binary-tensor-reques
 # The identity models' sample has six values.
 _WRONG_COUNTS = {"too-few": 5, "too-many": 7}
 _WRONG_LENGTHS = {"too-short": 20, "too-long": 28}
+# As two images of 224 by 224 pixels.
+_LARGE_BODY = 6 * 2**20
 
 
 @rule("protocol.unknown-model", source=f"{REST}#inference; {CLIENT_ERRORS}")
@@ -112,6 +115,22 @@ def test_invalid_json_is_refused(server: Server, body: bytes) -> None:
     response = server.http.exchange("POST", f"{model_path(model)}/infer", body)
 
     assert_refused_unharmed(response.status, server.http, model)
+
+
+@rule("protocol.json-as-form", source=CLIENT_ERRORS)
+def test_large_json_labelled_as_a_form(own_server: Server) -> None:
+    """A large JSON request with the content type of a form, which is the default of curl and
+    urllib, is answered or gets a client error.
+    """
+    model, http = own_server.load(ADD_SUB), own_server.http
+    body = encode_request(GOOD, binary=False)[0].ljust(_LARGE_BODY)
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+
+    response = http.exchange("POST", f"{model_path(model)}/infer", body, headers)
+
+    assert_answers(http, model)
+    if not response.status.ok:
+        assert_client_error(response.status)
 
 
 @rule("protocol.missing-field", source=f"{REST}#request-input; {CLIENT_ERRORS}")

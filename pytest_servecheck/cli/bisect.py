@@ -27,10 +27,13 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(options: argparse.Namespace) -> int:
+    from pytest_servecheck.diagnosis.setup import age_notices, read_target
     from pytest_servecheck.gate.bisection import bisect
     from pytest_servecheck.gate.probing import Prober, releases_between
 
     releases = releases_between(options.good, options.bad)
+    for notice in age_notices(read_target(releases[-1], Path.cwd())):
+        print(f"{releases[-1]}: {notice}", flush=True)
     models = [f"--servecheck-models={options.models}"] if options.models else []
     selection = [f"--servecheck-rule={rule}" for rule in options.rule]
     selection = selection or ["--servecheck-only=model"] * len(models)

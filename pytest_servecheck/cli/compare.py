@@ -21,6 +21,7 @@ def _run(options: argparse.Namespace) -> int:
     from pytest_servecheck.core.errors import SetupError
     from pytest_servecheck.core.settings import find_settings
     from pytest_servecheck.core.text import printable
+    from pytest_servecheck.diagnosis.inspector import inspector_named
     from pytest_servecheck.gate.comparing import compare_reports
     from pytest_servecheck.report.folder import prepare_folder, refuse_to_overwrite, write_report
     from pytest_servecheck.report.reading import read_report, report_file, split_reference
@@ -35,6 +36,9 @@ def _run(options: argparse.Namespace) -> int:
     old, new = ((read_report(path), chosen) for path, chosen in given)
     report = compare_reports(old, new, settings)
     lines = [line for verdict in report.verdicts for line in verdict_lines(verdict)]
+    for target in report.targets:
+        notices = inspector_named(target.server).age_notices(target.version or "")
+        lines += [printable(f"{target.spec}: {notice}") for notice in notices]
     print(*lines, *(f"FAILED: {printable(text)}" for text in report.problems), sep="\n")
     if options.out:
         try:

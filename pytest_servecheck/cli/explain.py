@@ -21,9 +21,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(options: argparse.Namespace) -> int:
-    from pytest_servecheck.diagnosis.explanation import explain
+    from pytest_servecheck.diagnosis.explanation import explain_case, read_case
     from pytest_servecheck.diagnosis.log import read_log
-    from pytest_servecheck.diagnosis.setup import read_target
+    from pytest_servecheck.diagnosis.setup import age_notices, read_target
 
     setup = read_target(options.target, Path.cwd())
     from_input = options.log == "-"
@@ -36,5 +36,5 @@ def _run(options: argparse.Namespace) -> int:
         ) from None
     with source:
         log = read_log(source, "Standard input" if from_input else options.log)
-        findings = explain(log, options.models, options.request, setup)
-    return show(findings, as_json=options.json)
+        case = read_case(log, options.models, options.request, setup)
+    return show(explain_case(case), as_json=options.json, scope=" ".join(age_notices(case.setup)))

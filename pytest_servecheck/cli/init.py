@@ -68,11 +68,14 @@ def _checked(spec: str) -> str:
 
 def _find_targets() -> list[str]:
     from pytest_servecheck.cli.discovery.survey import find_images
+    from pytest_servecheck.core.target import parse_target
+    from pytest_servecheck.diagnosis.setup import age_notices, setup_of
     from pytest_servecheck.harness.plan import DEFAULT_TARGET
 
     images, notes = find_images(Path())
     for image in images:
         notes.append(f"Found {image.reference} in {image.file}.")
+        notes += [f"  {each}" for each in age_notices(setup_of(parse_target(image.spec)))]
         if image.is_base:
             own = f"--servecheck-target={image.server}+image:NAME"
             notes.append(f"  To check it with what that file adds, build it and pass {own}.")

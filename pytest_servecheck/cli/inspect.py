@@ -21,7 +21,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 def _run(options: argparse.Namespace) -> int:
     from pytest_servecheck.diagnosis.inspection import inspect_path
     from pytest_servecheck.diagnosis.inspector import path_owner
-    from pytest_servecheck.diagnosis.setup import read_target
+    from pytest_servecheck.diagnosis.setup import age_notices, read_target
 
     setup = read_target(options.target, Path.cwd())
     inspector = path_owner(options.path, setup)
@@ -32,4 +32,5 @@ def _run(options: argparse.Namespace) -> int:
         scope += "; which backends and packages this target has is not known."
     else:
         scope += f". {inspector.target_hint}"
+    scope = " ".join([scope, *age_notices(setup)])
     return show(inspect_path(options.path, setup), as_json=options.json, scope=scope)

@@ -24,7 +24,8 @@ class Defect(Table):
     first: str
     last: str | None = None
     symptom: str
-    # A regular expression that the failure's text must contain.
+    # A regular expression that the failure's text must contain. With no `last` it matches only
+    # the check's own words, since the next release may change the server's.
     says: str = ""
     cause: str = ""
     fix: str = ""
@@ -33,6 +34,8 @@ class Defect(Table):
     # The versions that it was seen on, in the maker's own package. None: it was read in source.
     measured: tuple[str, ...] = ()
     measured_device: str = "cpu"
+    # Such as on the size of the stack. A pass then shows neither a fix nor a stale list.
+    depends_on_machine: bool = False
 
     def covers(self, version: str, rule: str, case: str) -> bool:
         if rule != self.rule or not any(fnmatchcase(case, pattern) for pattern in self.cases):

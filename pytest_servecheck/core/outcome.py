@@ -43,11 +43,18 @@ class CheckFailed(AssertionError):
         return "\n".join(filter(None, [self.observed, self.cause, self.evidence, self.fix]))
 
 
-class Unsupported(Exception):
+class Skipped(Exception):
+    """The check ended before it could judge the server."""
+
+    # The kind of model that the server cannot run, where that is the reason.
+    runtime = ""
+
+
+class Unsupported(Skipped):
     """The server does not claim the feature."""
 
 
-class NotRun(Exception):
+class NotRun(Skipped):
     """Something was missing. The message says what, and how to get it."""
 
 

@@ -40,11 +40,20 @@ def explain(
     `log` is text, or its lines. `models` is a repository or one model. `request` is a JSON file,
     its parsed body, or arrays by input name. The log may show the server and its release.
     """
+    return explain_case(read_case(log, models, request, setup))
+
+
+def read_case(
+    log: str | Iterable[str], models: Path | None, request: Path | Request | None, setup: Setup
+) -> Case:
     models = existing(models) if models else None
     body = read_request(request) if isinstance(request, Path) else request
     scan = scan_log(log, [inspector_named(setup.server)] if setup.server else [])
-    case = Case(scan, models, body, _with_release(setup, scan))
-    findings = list(case.inspector.check_log(case))
+    return Case(scan, models, body, _with_release(setup, scan))
+
+
+def explain_case(case: Case) -> list[Finding]:
+    scan, findings = case.scan, list(case.inspector.check_log(case))
     for sighting in sorted(scan.faults(), key=_rank):
         if _is_of_a_call(sighting) and sighting.model is None and scan.failed_loads():
             continue

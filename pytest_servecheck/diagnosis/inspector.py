@@ -15,7 +15,7 @@ from pytest_servecheck.artifacts.files import is_present
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.diagnosis.checks import contents, layout
-from pytest_servecheck.diagnosis.subject import UNREAD, Findings, Setup, Subject
+from pytest_servecheck.diagnosis.subject import UNREAD, Findings, Setup, Subject, version_key
 
 if TYPE_CHECKING:
     from pytest_servecheck.core.target import Target
@@ -36,6 +36,8 @@ class Inspector:
 
     # Taken where neither a target, the files nor the log shows another server.
     is_default = False
+    # The newest version that its facts and defects cover. A later one inherits them.
+    newest = ""
     # What `inspect` suggests where no target is named.
     target_hint = ""
     # A file that makes its folder one of this server's models.
@@ -86,6 +88,16 @@ class Inspector:
     def version_in(self, setup: Setup) -> str:
         """The version by which its known defects are listed. Empty where it is not known."""
         return setup.stack.get(self.name, "")
+
+    def age_notices(self, version: str) -> list[str]:
+        """For a command to say once, if that version is past the tables."""
+        if not self.newest or version_key(version) <= version_key(self.newest):
+            return []
+        newest = self.release_called(self.newest) or self.newest
+        return [
+            f"This release is newer than {newest}, the last that servecheck knows, and is taken "
+            "to have that one's backends, defaults and known defects."
+        ]
 
     def expected_stack(self, target: Target) -> Mapping[str, str]:
         """The packages that it will have, as far as that shows before it starts."""

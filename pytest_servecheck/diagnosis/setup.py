@@ -33,6 +33,13 @@ def setup_of(target: Target, stack: Mapping[str, str] | None = None, version: st
     )
 
 
+def age_notices(setup: Setup) -> list[str]:
+    if not setup.server:
+        return []
+    inspector = inspector_named(setup.server)
+    return inspector.age_notices(inspector.version_in(setup))
+
+
 def read_target(spec: str | None, folder: Path) -> Setup:
     """What a spec, or a name from the settings at or above `folder`, says. Nothing is started."""
     if spec is None:

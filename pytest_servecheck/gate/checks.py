@@ -29,6 +29,8 @@ class Finding:
     warnings: Sequence[str] = ()
     # What the comparison had to do without.
     lacks: Sequence[str] = ()
+    # It would block, if the user had a model for one of these.
+    unused_backends: Sequence[str] = ()
 
 
 def has_run(result: Result | None) -> bool:
@@ -54,11 +56,21 @@ def compare_check(old: Result | None, new: Result, *, strict: bool) -> Finding:
     if new.outcome is Outcome.PASSED:
         change = "same" if old.outcome is Outcome.PASSED else "fixed"
         return Finding(change, False, f"{went}{why(old)}")
+    if _is_partly_fixed(old, new):
+        text = f"It is partly fixed, and still {state_of(new).replace('failed', 'fails')}{why(new)}"
+        return Finding("same", fails and strict, text, warnings=[text])
     if old.outcome is Outcome.PASSED or old.symptom != new.symptom or is_broken(new):
         return Finding("regressed", True, f"{went}{why(new)}")
     if worse := _worsening(old, new):
         return Finding("regressed", True, worse)
     return Finding("same", fails and strict, f"It fails on both sides with {new.symptom}{why(new)}")
+
+
+def _is_partly_fixed(old: Result, new: Result) -> bool:
+    """Its symptom is another, but the baseline had that one too, and nothing is new or worse."""
+    had_it = any(f"{part} ".startswith(f"{new.symptom} ") for part in old.extent)
+    is_less = set() < new.extent.keys() < old.extent.keys() and not _worsening(old, new)
+    return old.symptom != new.symptom and had_it and is_less
 
 
 def _worsening(old: Result, new: Result) -> str:

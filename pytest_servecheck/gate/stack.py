@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.text import counted
 from pytest_servecheck.diagnosis.subject import listed
+from pytest_servecheck.gate.backends import lost_backends
 from pytest_servecheck.gate.sides import Side, is_about_one_model
 from pytest_servecheck.report.basis import moved_in
 from pytest_servecheck.report.gate_records import Difference
@@ -40,12 +41,7 @@ def losses(old: TargetRecord, new: TargetRecord) -> Iterator[Difference]:
     if old.device == "gpu" and new.device != "gpu":
         text = f"The baseline ran on a GPU, and the candidate's device is {new.device}."
         yield Difference(rule="gate.device", text=text)
-    if old.server == new.server and "backends" in new.stack:
-        had, has = (set(side.stack.get("backends", "").split()) for side in (old, new))
-        for backend in sorted(had - has):
-            yield Difference(
-                rule="gate.backend", case=backend, text=f"The backend {backend} is gone."
-            )
+    yield from lost_backends(old, new)
 
 
 def holds_for(old: Side, new: Side) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_servecheck.core.model_settings import ModelSettings
@@ -11,6 +11,7 @@ from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate import stack
 from pytest_servecheck.gate.acceptances import Acceptances
+from pytest_servecheck.gate.backends import unused_backends, unused_warnings
 from pytest_servecheck.gate.checks import Finding, compare_check, is_broken
 from pytest_servecheck.gate.coverage import absent_results, side_errors
 from pytest_servecheck.gate.outputs import OutputsJudge
@@ -53,6 +54,9 @@ class Gate:
         if new.rule == OUTPUTS:
             settings = self._models.get(new.model or "") or ModelSettings()
             found = self._outputs.judge(old, new, found.change, target, settings)
+        elif found.blocks and not (self._strict and new.symptom):
+            unused = unused_backends(old, new, target)
+            found = replace(found, blocks=not unused, unused_backends=unused)
         said = Difference(rule=new.rule, case=new.case, model=new.model, text=found.text)
         if found.blocks and not is_broken(new):
             is_left_out = new.rule == OUTPUTS and not found.is_compared
@@ -82,6 +86,8 @@ class Gate:
             for each in judged:
                 self._enter(each, verdict)
             self._enter_whole(side, results, verdict)
+            spared = [(name, j.result.rule) for j in judged for name in j.found.unused_backends]
+            verdict.warnings += unused_warnings(self.baseline.target, side.target, spared)
             lacks = {each.result.case: each.found.lacks for each in judged if each.found.lacks}
             verdict.holds_for += stack.limits(self.baseline, side, lacks)
         compared = {each.result.selector for each in judged if each.found.is_compared}
@@ -96,7 +102,7 @@ class Gate:
         found, said = judged.found, judged.said
         for objection in found.objections:
             self._object_to(objection, verdict)
-        verdict.warnings += [f"{said.case}: {text}" for text in found.warnings]
+        verdict.warnings += [f"{said.case or said.rule}: {text}" for text in found.warnings]
         old = self.baseline.counterpart(judged.result)
         for text in judged.result.warnings:
             news = "New on the candidate: " * bool(old and not old.warnings)
@@ -105,7 +111,7 @@ class Gate:
             (verdict.accepted if said.reason else verdict.blocking).append(said)
         elif found.change == "fixed":
             verdict.fixed.append(said)
-        elif judged.result.outcome is Outcome.FAILED:
+        elif judged.result.outcome is Outcome.FAILED and not found.unused_backends:
             verdict.still_failing.append(said)
 
     def _enter_whole(self, side: Side, results: list[Result], verdict: Verdict) -> None:

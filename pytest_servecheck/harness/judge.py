@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.observations import take_observations
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported, Waived
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Skipped, Waived
 from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.text import last_lines, printable
@@ -56,6 +56,11 @@ class Check:
         """A running server is someone's, and gets only what its settings allow."""
         return self.target.how != "url" or self.rule.risk in ("none", *self.target.settings.allow)
 
+    def defects_of(self, server: Server) -> list[Defect]:
+        """Those that are listed for this check on that release."""
+        listed = server.kind.defects()
+        return [each for each in listed if each.covers(server.version, self.rule.id, self.case)]
+
     def result(self, outcome: Outcome, message: str = "") -> Result:
         spec, rule = self.target.spec, self.rule.id
         return Result(target=spec, rule=rule, case=self.case, outcome=outcome, message=message)
@@ -70,7 +75,7 @@ class Judge:
         self._pool = pool
 
     def result(self, error: BaseException | None) -> Result:
-        if isinstance(error, Unsupported | NotRun):
+        if isinstance(error, Skipped):
             outcome = Outcome.NOT_RUN if isinstance(error, NotRun) else Outcome.UNSUPPORTED
             result = self._check.result(outcome, str(error))
         elif lack := lack_of_room(error):
@@ -89,6 +94,7 @@ class Judge:
         result.extent = {printable(part): size for part, size in extent.items()}
         result.requests, result.new_answers = self._check.requests, self._check.new_answers
         result.hosted = self._is_hosted()
+        result.backends = self._backends(error)
         result.moved_to_cpu = self._check.moved_to_cpu if result.exercised else []
         result.message = printable(result.message)
         return result
@@ -110,19 +116,25 @@ class Judge:
             for model in server.repository.touched.values()
         )
 
+    def _backends(self, error: BaseException | None) -> list[str]:
+        """Of the zoo's models that the check used, or asked for in vain."""
+        used = (each for server in self._pool.in_use for each in server.repository.touched.values())
+        runtimes = {model.runtime for model in used if model}
+        if isinstance(error, Skipped) and error.runtime:
+            runtimes.add(error.runtime)
+        return sorted(set(filter(None, map(self._check.target.kind.optional_backend, runtimes))))
+
     def _defects(self) -> list[Defect]:
         """What a backend of ours does is no evidence about the server."""
         if self._server is None or self._is_hosted():
             return []
-        listed = self._server.kind.defects()
-        version, check = self._server.version, self._check
-        return [defect for defect in listed if defect.covers(version, check.rule.id, check.case)]
+        return self._check.defects_of(self._server)
 
     def _passed(self) -> Result:
         result = self._check.result(Outcome.PASSED, "\n".join(self._check.notes))
         server = self._server
         result.exercised, result.seen = server is not None, take_observations()
-        for defect in self._defects():
+        for defect in (each for each in self._defects() if not each.depends_on_machine):
             assert server
             result.defect = defect.summary
             result.message = f"Fixed here: {defect.summary}"

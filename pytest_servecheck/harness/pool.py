@@ -14,6 +14,7 @@ from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
+from pytest_servecheck.diagnosis.inspector import inspector_named
 from pytest_servecheck.harness.boot import RunContext, boot
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.server import Server
@@ -206,6 +207,7 @@ class Pool:
                 notices.append(f"Ran on the CPU. {refusal.cause}")
         server = server or self._boot_and_survey(target, gpu=False)
         self._first[target] = server
+        aged = inspector_named(target.server).age_notices(server.version)
         self.records[target] = TargetRecord(
             spec=target.spec,
             runs=target.runs,
@@ -213,7 +215,7 @@ class Pool:
             device=server.device,
             stack=dict(server.stack),
             added_flags=list(server.spec.added_flags),
-            notices=[*notices, *server.launcher.notices()],
+            notices=[*notices, *aged, *server.launcher.notices()],
         )
         return server
 

@@ -13,7 +13,7 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.interruption import uninterrupted
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Skipped, Unsupported
 from pytest_servecheck.harness.repository import Repository
 from pytest_servecheck.harness.sequences import OpenSequences
 from pytest_servecheck.launchers.base import Launcher
@@ -89,7 +89,11 @@ class Server:
 
     def require_runtime(self, runtime: str) -> None:
         """End the test as `unsupported` or `not-run` unless the server can run such models."""
-        self.kind.require_runtime(runtime, self._identity, self.spec, self.stack)
+        try:
+            self.kind.require_runtime(runtime, self._identity, self.spec, self.stack)
+        except Skipped as lack:
+            lack.runtime = runtime
+            raise
 
     def require_layout(self, model: Model) -> None:
         """End the test as `unsupported` unless the model can be laid out for this server."""

@@ -63,6 +63,8 @@ class Gating:
             vars(report).pop("wasxfail", None)
         elif judged.outcome is Outcome.FAILED or said.reason:
             reason = f"accepted: {said.reason}" if said.reason else "fails on the baseline too"
+            if unused := judgement.found.unused_backends:
+                reason = f"no model of yours uses {' or '.join(unused)}"
             if not report.skipped:
                 _expect_failure(report, reason)
         shown = {"outcome": judged.outcome.value, "change": judged.change}

@@ -26,6 +26,7 @@ from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_rep
 from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
 from pytest_servecheck.report.terminal import summary_lines
 from pytest_servecheck.report.verdict_text import verdict_lines
+from pytest_servecheck.user_models.catalog import backends_used
 
 
 class Reporting:
@@ -41,12 +42,14 @@ class Reporting:
         self._exercised: set[str] = set()
         # Target and name of each of the user's models that answered a request.
         self._answered: set[tuple[str, str]] = set()
+        is_gated_or_stored = run.plan.is_gate or run.plan.settings.report
         self._targets = {
             target.spec: TargetRecord(
                 spec=target.spec,
                 runs=target.runs,
                 server=target.server,
                 is_baseline=target.is_baseline,
+                backends_used=backends_used(target) if is_gated_or_stored else None,
                 command=run.plan.command(target),
             )
             for target in run.plan.targets

@@ -38,6 +38,8 @@ class TargetRecord(BaseModel):
     # The kind of server, such as "triton".
     server: str = ""
     is_baseline: bool = False
+    # The backends that the user's models need. None where no model was named, or one's is unknown.
+    backends_used: list[str] | None = None
     # The command that checks this target again, word by word.
     command: list[str] = []
 
@@ -63,6 +65,8 @@ class Result(BaseModel):
     hosted: bool = False
     # Its model, or those that it calls, which ask for a GPU and ran on the CPU.
     moved_to_cpu: list[str] = []
+    # Of a zoo model, where the check says nothing to those who have no model for that backend.
+    backends: list[str] = []
     symptom: str | None = None
     # How bad the failure is, from 0 to 1, in each part that fails, such as an output.
     extent: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
@@ -90,7 +94,7 @@ class Result(BaseModel):
 
     @model_serializer(mode="wrap")
     def _leave_out_what_is_empty(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        sparse = (*_SPARSE, *_COUNTS)
+        sparse = (*_SPARSE, *_COUNTS, "backends")
         return {key: value for key, value in write(self).items() if value or key not in sparse}
 
 

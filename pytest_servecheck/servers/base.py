@@ -233,6 +233,10 @@ class ServerKind(ABC):
         """For a gate: the defaults and backends that are known to differ, a sentence each."""
         return []
 
+    def optional_backend(self, runtime: str) -> str:
+        """The backend that runs such models, if it touches only the users who have one."""
+        return ""
+
     def why_transports_differ(self, signature: Signature) -> tuple[str, str]:
         """A cause and a fix, if the server hands such a model other values over each."""
         return "", ""

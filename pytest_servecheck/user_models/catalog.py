@@ -101,6 +101,16 @@ def read_catalog(target: PlannedTarget, listed: Iterable[str] = ()) -> Catalog:
     return Catalog(target, known, tuple(model for model in ordered if model.name in wanted))
 
 
+def backends_used(target: PlannedTarget) -> list[str] | None:
+    """By every model of the repository, selected or not. None where the files do not show it."""
+    if not isinstance(target.settings.model_repository, Path):
+        return None
+    runtimes = {model.runtime for model in read_catalog(target).known.values()}
+    if "" in runtimes:
+        return None
+    return sorted({target.kind.optional_backend(each) or each for each in runtimes})
+
+
 def with_dependencies(names: Iterable[str], known: Mapping[str, UserModel]) -> list[UserModel]:
     """Those models and all that they call, each after its own dependencies."""
     ordered: list[UserModel] = []

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.launchers.places import project_in
 from tests.running import run_servecheck, write_files
 
 HEAVY = ("torch", "tensorflow", "paddle")
@@ -81,3 +82,11 @@ def test_a_user_preloads_tf_text_by_its_file_name(tmp_path):
         "ops.preloaded-library:tensorflow": "passed",
         "ops.missing-library:tensorflow": "not-run",
     }, run
+
+
+def test_a_listed_hang_is_known_however_much_is_logged(tmp_path):
+    project_in(tmp_path, 'arguments = ["--log-verbose=1"]\n')
+
+    run = run_servecheck(tmp_path, "--servecheck-rule=loading.broken-refused:no-model-file")
+
+    assert run.outcomes() == {"loading.broken-refused:no-model-file": "known"}, run

@@ -201,5 +201,5 @@ def test_the_facts_say_what_changed_between_releases():
 
     assert "The image no longer has the tensorflow backend." in changes("2.55.0", "2.56.0")
     assert "The image's Python goes from 3.10 to 3.12." in changes("2.51.0", "2.52.0")
-    assert any("No longer so" in line and "64 MB" in line for line in changes("2.59.0", "2.58.0"))
+    assert any("No longer so" in line and "64 MiB" in line for line in changes("2.59.0", "2.58.0"))
     assert changes("2.51.0", "2.51.0") == []

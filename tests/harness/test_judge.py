@@ -109,6 +109,12 @@ def test_a_pass_anywhere_else_is_shown_as_fixed(server, judge, changes):
     assert (result.outcome, result.message) == (Outcome.PASSED, "Fixed here: Values get lost")
 
 
+def test_a_pass_says_nothing_of_a_defect_that_depends_on_the_machine(server, judge):
+    result = judge(None, DEFECT.model_copy(update={"depends_on_machine": True}))
+
+    assert (result.outcome, result.defect) == (Outcome.PASSED, None)
+
+
 def test_a_pass_with_the_users_own_arguments_is_not_stale(server, judge, monkeypatch):
     own = server.target.settings.model_copy(update={"arguments": ("--log-verbose=1",)})
     monkeypatch.setattr(server, "target", replace(server.target, settings=own))

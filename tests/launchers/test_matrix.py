@@ -54,7 +54,7 @@ def test_a_range_gives_each_release_in_it(tmp_path, spec, releases):
     [
         ("triton:24.12..24.01", "runs backwards"),
         ("triton+local:22.01..22.05", "use the image: triton:22.01..22.05"),
-        ("triton:24.01..99.01", "the newest known release"),
+        ("triton:24.01..99.01", "cannot be out yet"),
         ("triton:24.13", "is no Triton release"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,20 @@ class PackagedInspector(Inspector):
     finds_its_models = True
     model_files: tuple[str, ...] = ("model.joblib",)
 
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._versions = sorted((each.stem for each in self.pins.glob("*.txt")), key=_numbers)
+        self.newest = self._versions[-1] if self._versions else ""
+
+    def release_of(self, target: Target) -> str:
+        """Only of one that is past the pins, since nothing else tells of that."""
+        name = target.what.removeprefix("v")
+        is_named = target.how in ("release", "local") and re.fullmatch(r"[0-9]+(\.[0-9]+)+", name)
+        return name if is_named and _numbers(name) > _numbers(self.newest) else ""
+
+    def version_in(self, setup: Setup) -> str:
+        return super().version_in(setup) or setup.release
+
     def check_repository(self, repository: Subject) -> Findings:
         return self.check_model(repository)
 
@@ -37,7 +52,7 @@ class PackagedInspector(Inspector):
         return f"scikit-learn {version}" if version else ""
 
     def expected_stack(self, target: Target) -> Mapping[str, str]:
-        if target.how != "local" or target.binary:
+        if target.how != "local" or target.binary or self.release_of(target):
             return {}
         from packaging.requirements import InvalidRequirement, Requirement
         from packaging.utils import canonicalize_name
@@ -54,13 +69,15 @@ class PackagedInspector(Inspector):
         return stack
 
     def _pinned(self, release: str) -> str:
-        from packaging.version import Version
-
-        versions = sorted((each.stem for each in self.pins.glob("*.txt")), key=Version)
-        for version in reversed(versions):
+        for version in reversed(self._versions):
             if release.removeprefix("v") in (version, version.rpartition(".")[0]):
                 return (self.pins / f"{version}.txt").read_text(encoding="utf-8")
         raise BadInput(
             f"{release!r} is no release of {self.name} that has a pinned environment.",
-            f"Choose from {', '.join(versions)}. For another, use its image, {self.name}:X.Y.Z.",
+            f"Choose from {', '.join(self._versions)}, or a later one. For another, use its image, "
+            f"{self.name}:X.Y.Z.",
         )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall("[0-9]{1,9}", version)))

@@ -65,7 +65,7 @@ class PackagedServer(ServerKind):
         return [target]
 
     def version_of(self, target: Target) -> str:
-        """In full. An image may be of any release, and a process only of one that has pins."""
+        """In full. An image may be of any release, and a process of one with pins or a later."""
         name = target.what.removeprefix("v")
         if target.how == "release" and _VERSION.fullmatch(name):
             return name
@@ -107,6 +107,9 @@ class PackagedServer(ServerKind):
         return self._defects
 
     def pins(self, version: str) -> list[str]:
+        """A release that is later than all of ours gets the newest packages that it allows."""
+        if all(version != each.version for each in self.releases):
+            return []
         lines = (self.folder / f"pins/{version}.txt").read_text(encoding="utf-8").splitlines()
         return [line for line in lines if not line.startswith("#")]
 
@@ -143,10 +146,13 @@ class PackagedServer(ServerKind):
         for release in reversed(self.releases):
             if name in (release.version, release.version.rpartition(".")[0]):
                 return release
+        newest, whole = self.releases[-1], name if name.count(".") == 2 else f"{name}.0"
+        if _VERSION.fullmatch(whole) and Version(whole) > Version(newest.version):
+            return replace(newest, version=whole)
         raise BadInput(
             f"{name!r} is no {self.title} release that has a pinned environment.",
-            f"Choose from {', '.join(each.version for each in self.releases)}. For another, use "
-            f"its image, {self.name}:X.Y.Z, or your own environment, "
+            f"Choose from {', '.join(each.version for each in self.releases)}, or a later one. "
+            f"For another, use its image, {self.name}:X.Y.Z, or your own environment, "
             f"{self.name}+local:./venv/bin/{self.program}.",
         )
 
@@ -155,5 +161,6 @@ class PackagedServer(ServerKind):
         first, last = (Version(self._release(name).version) for name in (start, end))
         if last < first:
             raise BadInput(f"The range {target.what} runs backwards.", f"Write {end}..{start}.")
-        inside = [each for each in self.releases if first <= Version(each.version) <= last]
-        return [replace(target, what=each.version) for each in inside]
+        # Of the releases past ours, only those that the range names are known to exist.
+        known = {first, last, *(Version(each.version) for each in self.releases)}
+        return [replace(target, what=str(each)) for each in sorted(known) if first <= each <= last]

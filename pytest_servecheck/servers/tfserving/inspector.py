@@ -13,13 +13,15 @@ from pytest_servecheck.diagnosis.checks.paddle import programs_in
 from pytest_servecheck.diagnosis.inspector import Deduction, Inspector, has_config
 from pytest_servecheck.diagnosis.subject import Findings, Setup, Subject
 from pytest_servecheck.servers.tfserving.config import TFLITE_FILE
-from pytest_servecheck.servers.tfserving.releases import version_of
+from pytest_servecheck.servers.tfserving.releases import RELEASES, version_of
 
 if TYPE_CHECKING:
     from pytest_servecheck.core.target import Target
 
 
 class ServingInspector(Inspector):
+    newest = RELEASES[-1]
+
     symptoms = Path(__file__).with_name("symptoms")
     more_logging = "TensorFlow Serving logs more with TF_CPP_MAX_VLOG_LEVEL=1 in its environment."
     model_lines = (

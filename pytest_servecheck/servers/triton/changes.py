@@ -7,7 +7,7 @@ src/http_server.cc on the release branches of triton-inference-server/server.
 from __future__ import annotations
 
 from pytest_servecheck.servers.triton import facts
-from pytest_servecheck.servers.triton.releases import Release, find_release
+from pytest_servecheck.servers.triton.releases import Release, release_of_server
 
 # By the name that the facts know each under.
 _DATED = {
@@ -18,17 +18,19 @@ _DATED = {
     "small-shm-region": "each Python instance starts with 1 MB of shared memory, not 64",
     "dlpack-size-1-axes": "from_dlpack accepts any stride on an axis of size 1",
     "numpy-2": "the Python backend no longer corrupts tensors under NumPy 2",
+    "plain-python-names": "the name of a Python model may not hold characters such as ()[]#!",
+    "labels-inside": "a label file may not lie outside its model's folder",
 }
 _DEFAULTS = (
     ("24.01", "HTTP errors are 404, 500, 501 or 503 by their kind; before, all were 400"),
-    ("25.06", "HTTP requests over 64 MB are refused (--http-max-input-size)"),
+    ("25.06", "a JSON request over 64 MiB is refused (--http-max-input-size)"),
     ("26.04", "shared memory for clients is off (--allow-client-shm)"),
 )
 _BUNDLED = {"python": "Python", "onnxruntime": "ONNX Runtime", "glibc": "glibc"}
 
 
 def changes_between(old_version: str, new_version: str) -> list[str]:
-    old, new = find_release(old_version), find_release(new_version)
+    old, new = release_of_server(old_version), release_of_server(new_version)
     if not (old and new):
         unknown = new_version if old else old_version
         return [] if old_version == new_version else [f"No facts are known of Triton {unknown}."]

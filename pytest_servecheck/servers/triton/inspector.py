@@ -18,8 +18,8 @@ from pytest_servecheck.servers.triton.inspect.subject import TritonSubject, rele
 from pytest_servecheck.servers.triton.releases import (
     NEWEST,
     RELEASES,
-    find_any_release,
     find_release,
+    release_of_server,
 )
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ _IMAGE_TAG = re.compile(r"tritonserver:(\d\d\.\d\d)-")
 
 class TritonInspector(Inspector):
     is_default = True
+    newest = NEWEST.version
     target_hint = "Add --target=triton:YY.MM to check them against a release."
     config_file = CONFIG_FILE
     batch_setting = f"max_batch_size in {CONFIG_FILE}"
@@ -72,20 +73,20 @@ class TritonInspector(Inspector):
 
     def release_of(self, target: Target) -> str:
         tag = _IMAGE_TAG.search(target.what)
-        release = find_any_release(tag[1] if tag else target.what)
+        release = find_release(tag[1] if tag else target.what)
         if release is None and target.how in ("release", "local") and not target.binary:
             raise BadInput(
                 f"{target.what!r} is not one Triton release.",
-                f"Name one from {RELEASES[0]} to {NEWEST}, by tag or by version.",
+                f"Name one from {RELEASES[0]} on, by tag or by version.",
             )
         return release.tag if release else ""
 
     def release_called(self, version: str) -> str:
-        release = find_release(version)
+        release = find_release(version) or release_of_server(version)
         return release.tag if release else ""
 
     def version_in(self, setup: Setup) -> str:
-        release = find_any_release(setup.release)
+        release = find_release(setup.release)
         return release.version if release else ""
 
     def checked_against(self, setup: Setup) -> str:

@@ -48,6 +48,7 @@ class Triton(ServerKind):
     gpus_wanted = staticmethod(wanted_gpus.gpus_wanted)
     without_gpu = staticmethod(without_gpu.without_gpu)
     require_runtime = staticmethod(runtimes.require_runtime)
+    optional_backend = staticmethod(runtimes.optional_backend)
     survey = staticmethod(survey.survey)
     defects = staticmethod(_defects)
 

@@ -7,13 +7,15 @@ triton-inference-server/server.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product, takewhile
 
-_FIRST_TAG = (20, 6)
-_NEWEST_TAG = (26, 7)
-_MONTHS_WITHOUT_RELEASE = {(21, 1)}
-_PATCH_RELEASES = {(25, 7): "2.59.1"}
-_TAG = re.compile(r"(\d\d)\.(0[1-9]|1[0-2])")
+_FIRST_TAG = "20.06"
+_NEWEST_TAG = "26.08"
+_MONTHS_WITHOUT_RELEASE = {"21.01"}
+_PATCH_RELEASES = {"25.07": "2.59.1"}
+_VERSION = re.compile(r"(([0-9]{1,4})\.[0-9]{1,4})(\.[0-9]+([a-z+-].*)?)?")
 
 
 @dataclass(frozen=True, order=True)
@@ -22,39 +24,41 @@ class Release:
     tag: str
     version: str
 
+    @property
+    def is_later(self) -> bool:
+        """Past the tables. It inherits their newest facts, and its other name is a forecast."""
+        return self.tag > _NEWEST_TAG
+
     def __str__(self) -> str:
-        return f"{self.tag} ({self.version})"
+        return self.tag if self.is_later else f"{self.tag} ({self.version})"
 
 
-def _list_releases() -> tuple[Release, ...]:
-    """Each month's release raises the minor version by one, from 2.0 on."""
-    months = [(year, month) for year in range(20, _NEWEST_TAG[0] + 1) for month in range(1, 13)]
-    releases, minor = [], 0
-    for month in months:
-        if _FIRST_TAG <= month <= _NEWEST_TAG and month not in _MONTHS_WITHOUT_RELEASE:
-            version = _PATCH_RELEASES.get(month, f"2.{minor}.0")
-            minor += month not in _PATCH_RELEASES
-            releases.append(Release("{:02}.{:02}".format(*month), version))
-    return tuple(releases)
+def monthly_releases() -> Iterator[Release]:
+    """Each month's release raises the minor version by one, from 2.0 on. It goes on past today."""
+    minor = 0
+    for year, month in product(range(20, 100), range(1, 13)):
+        tag = f"{year}.{month:02}"
+        if tag >= _FIRST_TAG and tag not in _MONTHS_WITHOUT_RELEASE:
+            yield Release(tag, _PATCH_RELEASES.get(tag, f"2.{minor}.0"))
+            minor += tag not in _PATCH_RELEASES
 
 
-RELEASES = _list_releases()
+RELEASES = tuple(takewhile(lambda release: not release.is_later, monthly_releases()))
 NEWEST = RELEASES[-1]
 
 
 def find_release(name: str) -> Release | None:
-    """The release called "24.10", "2.51" or "2.51.0"."""
+    """The release called "24.10", "2.51" or "2.51.0", listed or later."""
     return next(
-        (each for each in RELEASES if each.tag == name or each.version in (name, f"{name}.0")),
-        None,
+        (r for r in monthly_releases() if r.tag == name or r.version in (name, f"{name}.0")), None
     )
 
 
-def is_later_tag(name: str) -> bool:
-    """True for a well-formed tag that is newer than every release listed here."""
-    return bool(_TAG.fullmatch(name)) and name > NEWEST.tag
-
-
-def find_any_release(name: str) -> Release | None:
-    """As `find_release`, and a later tag is taken to hold what the newest known one does."""
-    return Release(name, NEWEST.version) if is_later_tag(name) else find_release(name)
+def release_of_server(version: str) -> Release | None:
+    """From what a server calls itself, which may be a patch, "2.73.0dev" or a next major."""
+    if not (number := _VERSION.fullmatch(version)):
+        return None
+    # From 20 on it would be an image's tag.
+    if 2 < int(number[2]) < 20:
+        return next(each for each in monthly_releases() if each.is_later)
+    return find_release(version) or find_release(number[1])

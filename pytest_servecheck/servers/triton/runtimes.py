@@ -10,7 +10,7 @@ from pytest_servecheck.servers.base import Identity
 from pytest_servecheck.servers.triton.facts import backend_span, other_image
 from pytest_servecheck.servers.triton.frameworks import FRAMEWORKS, backend_name
 from pytest_servecheck.servers.triton.hosted import FIRST_HOST
-from pytest_servecheck.servers.triton.releases import NEWEST, Release, find_release
+from pytest_servecheck.servers.triton.releases import NEWEST, Release, release_of_server
 
 # The last release that has each inside the server's own library, with no folder to show for it.
 # Source: the backend lists in `build.py` on each release branch of triton-inference-server/server.
@@ -22,7 +22,7 @@ def require_runtime(
     runtime: str, identity: Identity, spec: LaunchSpec, stack: Mapping[str, str]
 ) -> None:
     """What the survey found in the server counts before what its release is known to have."""
-    backend, release = backend_name(runtime), find_release(identity.version)
+    backend, release = backend_name(runtime), release_of_server(identity.version)
     if runtime == "ensemble" or runtime in spec.hosted:
         return
     # TensorFlow's folders were once tensorflow1 and tensorflow2.
@@ -44,6 +44,11 @@ def require_runtime(
         raise NotRun(
             f"This server has no {backend} backend, only: {stack['backends']}. Use {image}."
         )
+
+
+def optional_backend(runtime: str) -> str:
+    """Python models and ensembles carry the checks of the server itself."""
+    return "" if runtime in ("python", "ensemble") else backend_name(runtime)
 
 
 def _not_hosted(runtime: str, release: Release) -> NotRun:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import date
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.target import Target, image_of
@@ -12,8 +13,9 @@ from pytest_servecheck.servers.triton.releases import (
     NEWEST,
     RELEASES,
     Release,
-    find_any_release,
-    is_later_tag,
+    find_release,
+    monthly_releases,
+    release_of_server,
 )
 from pytest_servecheck.servers.triton.wheels import WHEELS, platform_obstacle
 
@@ -48,8 +50,8 @@ def release_of(target: Target, env: Mapping[str, str]) -> Release | None:
     if target.how in ("release", "local") and not target.binary:
         return _release(target.what)
     # Both are set in NVIDIA's images, and so in every image built on one.
-    names = [env.get("NVIDIA_TRITON_SERVER_VERSION", ""), env.get("TRITON_SERVER_VERSION", "")]
-    return next(filter(None, map(find_any_release, names)), None)
+    tag, version = (env.get(f"{each}TRITON_SERVER_VERSION", "") for each in ("NVIDIA_", ""))
+    return find_release(tag) or release_of_server(version)
 
 
 def image_name(target: Target) -> str:
@@ -60,9 +62,7 @@ def image_name(target: Target) -> str:
 
 def describe(target: Target) -> str:
     if target.in_container:
-        later = target.how == "release" and is_later_tag(target.what)
-        notice = f" (newer than any known release: started as {NEWEST.tag} would be)"
-        return f"a container of {image_name(target)}{notice if later else ''}"
+        return f"a container of {image_name(target)}"
     if target.binary:
         return f"a local process of {target.binary}"
     if target.how == "local":
@@ -72,11 +72,11 @@ def describe(target: Target) -> str:
 
 
 def _release(name: str) -> Release:
-    if release := find_any_release(name):
+    if release := find_release(name):
         return release
     raise BadInput(
         f"{name!r} is no Triton release.",
-        f"Name one from {RELEASES[0]} to {NEWEST}, by tag or by version. "
+        f"Name one from {RELEASES[0]} on, by tag or by version. "
         "For any other image write triton+image:NAME, and for a program triton+local:./PATH.",
     )
 
@@ -86,12 +86,12 @@ def _expand_range(target: Target) -> list[Target]:
     first, last = _release(start), _release(end)
     if last < first:
         raise BadInput(f"The range {target.what} runs backwards.", f"Write {end}..{start}.")
-    if last > NEWEST:
+    if last.tag > (newest := max(NEWEST.tag, f"{date.today():%y.%m}")):
         raise BadInput(
-            f"The range {target.what} ends past {NEWEST.tag}, the newest known release.",
-            "Name each later release as a target of its own.",
+            f"The range {target.what} ends with {last.tag}, which cannot be out yet.",
+            f"End it at {newest} or before.",
         )
-    choices = _LOCAL_RELEASES if target.how == "local" else RELEASES
+    choices = _LOCAL_RELEASES if target.how == "local" else monthly_releases()
     inside = [release for release in choices if first <= release <= last]
     if not inside:
         raise _no_wheel(target.what, f"{first.tag}..{last.tag}")

@@ -40,7 +40,8 @@ def check_syntax(model: TritonSubject) -> Findings:
         try:
             read_config(path)
         except UnknownField as error:
-            if error.field not in facts.config_names() and (model.release or error.is_near_miss):
+            is_listed = model.release is not None and not model.release.is_later
+            if error.field not in facts.config_names() and (is_listed or error.is_near_miss):
                 raise
             read_config(path, skip_unknown_fields=True)
             reason = f"{error.reason}, which may be newer than the installed tritonclient"
@@ -98,7 +99,7 @@ def _check_backend(model: TritonSubject, backend: str | None) -> Findings:
             fix = suggest(config.platform, [*PLATFORMS, "ensemble"])
             if facts.backend_span(config.platform):
                 fix = f'Write backend: "{config.platform}" in its place.'
-            yield model.error(
+            yield model.beyond_release(
                 _BACKEND, f"Triton has no platform {config.platform!r}.", evidence, fix
             )
         elif versions:

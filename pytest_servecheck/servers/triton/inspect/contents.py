@@ -35,6 +35,7 @@ from pytest_servecheck.servers.triton.inspect import (
     onnx,
     paddle,
     python,
+    release_rules,
     tensorflow,
     torch,
 )
@@ -79,6 +80,7 @@ def check_model(subject: Subject) -> Findings:
         return
     backend = backend_of(model.folder, model.config)
     yield from config.check_config(model, backend)
+    yield from release_rules.check_release_rules(model, backend)
     yield from config_traps.check_config_traps(model, backend)
     yield from libraries.check_declared(model)
     if backend == "ensemble":

@@ -36,7 +36,7 @@ def check_library(model: TritonSubject, path: Path, preloaded: bool = False) -> 
         glibc = facts.bundled_version("glibc", model.image)
         needs = [name[6:] for name in library.needed_versions if name.startswith("GLIBC_")]
         if version_key(needed := max(needs, key=version_key, default="")) > version_key(glibc):
-            yield model.error(
+            yield model.beyond_release(
                 LIBRARY,
                 f"{file} needs glibc {needed}, and Triton {model.image.tag} has {glibc}.",
                 f"It asks for GLIBC_{needed}.",

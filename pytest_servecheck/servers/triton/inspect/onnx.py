@@ -56,7 +56,7 @@ def _check_versions(model: TritonSubject, onnx: OnnxModel, file: str) -> Finding
         if version > limits.get(key, version):
             later = [each for each in RELEASES if facts.onnx_limits(each).get(key, 0) >= version]
             upgrade = f", or use Triton {later[0].tag} or later" if later else ""
-            yield model.error(
+            yield model.beyond_release(
                 FORMAT_VERSION,
                 f"The model has {label} {version}. Triton {model.image.tag} has ONNX Runtime "
                 f"{runtime}, which reads up to {limits[key]}.",

@@ -61,13 +61,14 @@ def check_code(model: TritonSubject, entry: Path) -> Findings:
     python = version_key(facts.bundled_version("python", model.image)) if model.image else ()
     # A model's own stub may be built for any Python.
     python = () if is_present(model.folder / _STUB) else python
+    is_later = bool(python and model.image and model.image.is_later)
     required, trees = parse_with_local_modules(entry, python, only_required=True), {}
     for path, parsed in parse_with_local_modules(entry, python).items():
         if not isinstance(parsed, ReadError):
             trees[path] = parsed
         elif path not in required:
             yield replace(model.fault(parsed, _CODE), severity="warning")
-        elif parsed.line and python > sys.version_info[:2]:
+        elif parsed.line and (python > sys.version_info[:2] or is_later):
             fix = "Correct it, unless the server's Python is newer and accepts it."
             yield replace(model.fault(parsed, _CODE), fix=fix, severity="warning")
         else:
@@ -224,7 +225,8 @@ def _check_environment(
     yield from _check_libstdcxx(model, file, environment)
     python = facts.bundled_version("python", release)
     if model.image and environment.python not in (None, python):
-        yield model.error(
+        is_newer = version_key(environment.python or "") > version_key(python)
+        yield (model.beyond_release if is_newer else model.error)(
             _ENVIRONMENT,
             f"The environment has Python {environment.python}, and the stub of Triton "
             f"{release.tag} is built for {python}.",

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.diagnosis.subject import Setup, Subject
 from pytest_servecheck.servers.triton import facts
 from pytest_servecheck.servers.triton.config_file import Config, empty_config
-from pytest_servecheck.servers.triton.releases import Release, find_any_release
+from pytest_servecheck.servers.triton.releases import NEWEST, Release, find_release
+
+_MAY_HAVE_GAINED = f"That was so in {NEWEST.tag}, and may have changed."
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,15 @@ class TritonSubject(Subject):
             return strict[1] in ("false", "0", "off")
         return self.release is None or facts.has(self.release, "auto-complete")
 
+    def beyond_release(self, rule: str, cause: str, evidence: str, fix: str) -> Finding:
+        """The model needs more than the release has. One past our tables may have gained that."""
+        if self.release and self.release.is_later:
+            return self.warning(rule, f"{cause} {_MAY_HAVE_GAINED}", evidence, fix)
+        return self.error(rule, cause, evidence, fix)
+
 
 def release_in(setup: Setup) -> Release | None:
-    return find_any_release(setup.release)
+    return find_release(setup.release)
 
 
 def backend_option(setup: Setup, backend: str, key: str) -> str | None:
