@@ -244,18 +244,18 @@ def _send_as_json(run: ModelRun, inputs: Tensors, extra_s: float, check: Check) 
     try:
         run.call(request.inputs, transport="http-json", outputs=smallest, extra_s=extra_s)
     except Refusal as refusal:
-        # What fails at the usual size too is for the checks of transports and outputs to report.
-        with suppress(Refusal):
+        try:
             run.call(run.example.inputs, transport="http-json", outputs=smallest)
-            if refusal.is_server_error:
-                raise CheckFailed(
-                    refusal.symptom, refusal.observed, evidence=refusal.evidence
-                ) from None
-            cause, fix = cause_and_fix(refusal.evidence, setup_of(run.server.target))
-            check.warnings.append(
-                f"The largest request is accepted in binary, and gets {refusal.symptom} as {what}. "
-                f"{cause or refusal.said} {fix}".strip()
-            )
+        except Refusal:
+            # That is for the checks of transports and outputs to report.
+            return
+        if refusal.is_server_error:
+            raise
+        cause, fix = cause_and_fix(refusal.evidence, setup_of(run.server.target))
+        check.warnings.append(
+            f"The largest request is accepted in binary, and gets {refusal.symptom} as {what}. "
+            f"{cause or refusal.said} {fix}".strip()
+        )
     else:
         check.notes.append(f"Accepted {what}.")
 

@@ -82,9 +82,8 @@ def test_a_real_server_that_lost_a_backend(tmp_path, models, exit_code):
     options = [*models, *(f"--servecheck-rule={each}" for each in rules)]
     assert run_servecheck(tmp_path, *options, report="old").exit_code == 0
 
-    run = run_servecheck(
-        tmp_path, *options, "--servecheck-baseline=old", "--servecheck-frameworks="
-    )
+    project_in(tmp_path, "frameworks = []\n")
+    run = run_servecheck(tmp_path, *options, "--servecheck-baseline=old")
 
     assert run.exit_code == exit_code, run
     assert "The backend onnxruntime is gone" in run.output

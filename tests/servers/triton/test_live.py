@@ -63,7 +63,7 @@ def test_a_gate_reports_the_limit_on_json(tmp_path, target):
         'return {"y": x.mean(axis=(2, 3))}',
         inputs=("x FP32 [3, 224, 224]",),
         outputs=("y FP32 [3]",),
-        max_batch=32,
+        batch=32,
     )
     write_project(tmp_path, {"images": images})
     rules = [f"--servecheck-rule=model.{each}" for each in ("largest-request", "outputs")]
