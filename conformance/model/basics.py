@@ -47,6 +47,11 @@ def test_model_loads(runs: ModelRuns, model: UserModel, check: Check) -> None:
         health = server.client().model_ready(model.name, version)
         observed = f"The load returned, and {model.label(version)} is not ready."
         expect(health, "not ready", observed, health.status)
+    if unasked := ", ".join(f'"{name}"' for name in server.spec.unasked):
+        check.warnings.append(
+            f"The code imports {unasked}, so servecheck installed the newest that fits. The "
+            f"server that you deploy needs the same. Give its versions: requirements = [{unasked}]."
+        )
     seconds = runs.host.load_seconds.get(model.name)
     check.notes.append(f"Loaded in {seconds:.1f} s." if seconds else "It was loaded already.")
 

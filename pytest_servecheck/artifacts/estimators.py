@@ -50,8 +50,6 @@ _FROM_MAIN_AS_LINES = re.compile(rb"c__main__\n(\w{1,200})\n")
 class Estimator:
     # Of the scikit-learn that wrote it. Empty for any other pickle.
     version: str
-    # The number of columns of an unnamed matrix that it was fitted on.
-    features: int | None
     has_trees: bool
     # A class or function that it takes from the script that wrote it.
     from_main: str
@@ -65,17 +63,21 @@ def pickles_in(folder: Path) -> list[Path]:
 
 
 def read_estimator(path: Path) -> Estimator:
-    data = _unpacked(path)
-    features = None if b"feature_names_in_" in data else _FEATURES.search(data)
+    data = unpacked(path)
     lines = _FROM_MAIN_AS_LINES.search(data)
     from_main = lines[1].decode() if lines else _text_after(_FROM_MAIN, data)
     return Estimator(
         _text_after(_VERSION, data),
-        int.from_bytes(features[features.lastindex or 0], "little") if features else None,
         b"sklearn.tree._tree" in data,
         # cloudpickle stores such code itself.
         "" if b"cloudpickle" in data else from_main,
     )
+
+
+def features_in(data: bytes) -> int:
+    """The number of columns that the first estimator in a pickle was fitted on, or 0."""
+    found = _FEATURES.search(data)
+    return int.from_bytes(found[found.lastindex or 0], "little") if found else 0
 
 
 def _text_after(pattern: re.Pattern[bytes], data: bytes) -> str:
@@ -85,7 +87,7 @@ def _text_after(pattern: re.Pattern[bytes], data: bytes) -> str:
     return data[found.end() : found.end() + ord(found[1] or found[2])].decode(errors="replace")
 
 
-def _unpacked(path: Path) -> bytes:
+def unpacked(path: Path) -> bytes:
     head, size = require_content(path), size_of(path)
     unpack = next((make() for magic, make in _UNPACKERS.items() if head.startswith(magic)), None)
     with opened(path) as file:

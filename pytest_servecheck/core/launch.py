@@ -63,6 +63,7 @@ class StartOptions:
     release_defaults: bool = False
     # What a local server is to have installed.
     frameworks: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
     # Folders to put into the repository before the start, by name.
     staged: Mapping[str, Files] = field(default_factory=dict)
     # A repository that only the server can read, such as s3://bucket/models, in place of ours.
@@ -83,6 +84,8 @@ class LaunchSpec:
     build: str | None = None
     # The runtimes that run on a backend of ours, not on the maker's.
     hosted: tuple[str, ...] = ()
+    # The packages that were installed only because the models import them.
+    unasked: tuple[str, ...] = ()
     # The site-packages with the frameworks of those backends.
     packages: Path | None = None
     # The model repository as the server sees it, where that is a folder of ours.

@@ -31,6 +31,10 @@ class InputHint:
     features: tuple[Feature, ...] = ()
     # A Reshape that sets axis 0 to 1, though the input's varies. It names a cause, and is no proof.
     fixed_batch: str = ""
+    # For each place on the last axis, or once for all: the values that the model knows, if any.
+    choices: tuple[tuple[str | float, ...], ...] = ()
+    # What a request has to say of the input, since the model does not.
+    content_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,9 @@ class Signature:
     device: str = ""
     # False where the outputs are only those of a first answer.
     declares_outputs: bool = True
+    # False where the inputs are only what its files suggest, with the parameters that they need.
+    declares_inputs: bool = True
+    parameters: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What the model's metadata has for each input, such as MLServer's content type.
     input_parameters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
     # Of an ensemble.

@@ -54,6 +54,8 @@ def encode_request(request: Request, *, raw: bool) -> Any:
         setattr(message.parameters[key], field, value)
     for tensor in request.inputs:
         entry = message.inputs.add(name=tensor.name, datatype=tensor.datatype, shape=tensor.shape)
+        if tensor.content_type:
+            entry.parameters["content_type"].string_param = tensor.content_type
         if raw:
             message.raw_input_contents.append(tensor.raw())
         else:

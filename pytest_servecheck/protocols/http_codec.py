@@ -28,7 +28,7 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 def encode_request(request: Request, *, binary: bool) -> tuple[bytes, dict[str, str]]:
     """The body, and the headers that describe it."""
     blobs = [tensor.raw() for tensor in request.inputs] if binary else []
-    entries = [
+    entries: list[dict[str, Any]] = [
         {"name": tensor.name, "datatype": tensor.datatype, "shape": tensor.shape}
         | (
             {"parameters": {"binary_data_size": len(blobs[index])}}
@@ -37,6 +37,9 @@ def encode_request(request: Request, *, binary: bool) -> tuple[bytes, dict[str, 
         )
         for index, tensor in enumerate(request.inputs)
     ]
+    for entry, tensor in zip(entries, request.inputs, strict=True):
+        if tensor.content_type:
+            entry.setdefault("parameters", {})["content_type"] = tensor.content_type
     as_binary = {"parameters": {"binary_data": True}} if binary else {}
     optional = {
         "id": request.id,

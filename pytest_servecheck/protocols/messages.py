@@ -97,6 +97,7 @@ class WireTensor:
     values: Array
     # Sent in place of `values`: a list as JSON or typed contents, bytes as raw contents.
     payload: list[Any] | bytes | None = None
+    content_type: str = ""
 
     def raw(self) -> bytes:
         return self.payload if isinstance(self.payload, bytes) else to_raw(self.values)

@@ -29,7 +29,7 @@ from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import Unsupported
 from pytest_servecheck.core.rule import OIP, Rule
-from pytest_servecheck.core.signature import Signature
+from pytest_servecheck.core.signature import InputHint, Signature
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.tensors import TensorSpec
 from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
@@ -111,6 +111,13 @@ class StoredModel:
     # For a server that does not tell them: its largest batch, and whether it merges requests.
     max_batch: int = 0
     merges: bool = False
+    # What goes with `inputs`: what is known of each, and the parameters of a request.
+    hints: Mapping[str, InputHint] = field(default_factory=dict)
+    parameters: Mapping[str, str] = field(default_factory=dict)
+    # Its code answers on the server's streaming routes alone.
+    only_streams: bool = False
+    # The well-known packages that its code imports.
+    packages: tuple[str, ...] = ()
 
 
 class Control(ABC):

@@ -12,7 +12,7 @@ from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.grpc import ASK_FOR_FINAL
-from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request
+from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request, WireTensor
 from pytest_servecheck.protocols.parameters import reply_parameters
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.sequence_ids import new_sequence, sequence_of
@@ -40,6 +40,9 @@ class Refusal(CheckFailed):
         self.said = reply.status.message
         self.inputs = inputs
         self.is_server_error = reply.status.kind == "server-error"
+        # Where no guess was answered: each one's refusal, and whether the names were guesses too.
+        self.guesses: Sequence[Refusal] = ()
+        self.is_undeclared = False
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,15 @@ class Caller:
                 inputs,
                 outputs=outputs,
                 version=self.version,
-                parameters={**self.model.settings.parameters, **control},
+                parameters={
+                    **self.signature.parameters,
+                    **self.model.settings.parameters,
+                    **control,
+                },
             )
             for control in self._controls(steps, sequence or new_sequence(), ends)
         ]
-        requests = [replace(each, null_is_nan=True) for each in requests]
+        requests = [replace(each, inputs=self._typed(each), null_is_nan=True) for each in requests]
         if self.tally:
             self.tally.count_requests(self.model.name, len(requests))
         try:
@@ -108,6 +115,10 @@ class Caller:
         version = (replies and replies[0].model_version) or ""
         parameters = reply_parameters(replies[0].body) if replies else {}
         return Answer(inputs, kept, exchange, version, parameters)
+
+    def _typed(self, request: Request) -> tuple[WireTensor, ...]:
+        hint = self.signature.hint
+        return tuple(replace(n, content_type=hint(n.name).content_type) for n in request.inputs)
 
     def _controls(self, steps: int, number: int, ends: bool) -> list[Parameters]:
         if self.signature.sequence_id is None:

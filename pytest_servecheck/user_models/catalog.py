@@ -34,6 +34,7 @@ class UserModel:
     runtime: str = ""
     # The version that a caller gets who names none, where the files show it.
     newest: str = ""
+    packages: tuple[str, ...] = ()
 
     @property
     def files(self) -> Files:
@@ -188,4 +189,5 @@ def _describe(
         stored,
         shown.runtime if shown else "",
         max(versions, key=version_order, default=""),
+        shown.packages if shown else (),
     )

@@ -36,13 +36,29 @@ def known_words(folders: Iterable[Path], but: Collection[str]) -> tuple[str, ...
 
 def is_own_message(said: str, folders: Iterable[Path]) -> bool:
     """Whether the error has words with which the code turns a request down on purpose."""
+    return _has_words_of(said, (node for tree in _trees(folders) for node in _refusals(tree)))
+
+
+def is_own_test(said: str, folders: Iterable[Path]) -> bool:
+    """As that, where the code tests more than its own state before it turns the request down."""
+    tests = (node for tree in _trees(folders) for node in ast.walk(tree) if _tests_a_value(node))
+    return _has_words_of(said, (each for node in tests for each in _refusals(node)))
+
+
+def _tests_a_value(node: ast.AST) -> bool:
+    if not isinstance(node, ast.If | ast.Assert):
+        return isinstance(node, ast.ExceptHandler)
+    names = {each.id for each in ast.walk(node.test) if isinstance(each, ast.Name)}
+    return bool(names - {"self", "os", "hasattr", "getattr", "len", "requests"})
+
+
+def _has_words_of(said: str, refusals: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Constant)
         and isinstance(each.value, str)
         and len(text := each.value.partition("{")[0].partition("%")[0].strip()) >= _LEAST_MESSAGE
         and text in said
-        for tree in _trees(folders)
-        for node in _refusals(tree)
+        for node in refusals
         for each in ast.walk(node)
     )
 

@@ -35,6 +35,9 @@ def first_answers(
                 _assert_refused_for_its_input(call, refusals)
                 return [(guess, answer)]
     failure = refusals[0] if refusals else CheckFailed("no response", "")
+    if refusals:
+        refusals[0].guesses = tuple(refusals)
+        refusals[0].is_undeclared = not call.signature.declares_inputs
     count = "the one input" if tried == 1 else f"any of {tried} inputs"
     failure.observed = (
         f"The model is READY, and does not answer {count} that its signature suggests."

@@ -123,6 +123,7 @@ def generate(
             hint, first = signature.hint(spec.name), (position + 1) * (row + 1)
             values = _guess(spec, hint, shape, recipe, random, first)
             values = values % hint.vocabulary if hint.vocabulary else values
+            values = _with_choices(values, hint, random) if hint.choices else values
             tensors[spec.name] = np.asarray(values).astype(DTYPES[spec.datatype])
     return tensors
 
@@ -258,6 +259,17 @@ def _guess(
         # Small and ascending, so that bounds, counts and boxes select something.
         return np.broadcast_to(first + np.arange(shape[-1]), shape)
     return random.randint(1, 256 if spec.datatype == "UINT8" else 100, shape)
+
+
+def _with_choices(values: Array, hint: InputHint, random: np.random.RandomState) -> Array:
+    if values.size % len(hint.choices):
+        return values
+    table = values.reshape(-1, len(hint.choices)).copy()
+    for place, choices in enumerate(hint.choices):
+        if choices:
+            known = [str(each).encode() for each in choices] if table.dtype == object else choices
+            table[:, place] = [known[n] for n in random.randint(0, len(known), len(table))]
+    return table.reshape(values.shape)
 
 
 def _text(kind: Text, random: np.random.RandomState) -> bytes:

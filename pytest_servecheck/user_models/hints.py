@@ -22,7 +22,10 @@ def with_hints(
     def hints_of(name: str) -> Mapping[str, InputHint]:
         return graph_hints(folders[name]) if name in folders else {}
 
-    hints, inputs = dict(hints_of(group[-1].name)), {spec.name for spec in signature.inputs}
+    hints, inputs = (
+        {**hints_of(group[-1].name), **signature.hints},
+        {spec.name for spec in signature.inputs},
+    )
     for step in (step for step in signature.steps if inputs & {*step.inputs.values()}):
         hints |= {step.inputs[k]: v for k, v in hints_of(step.model).items() if k in step.inputs}
     takes_text = any(spec.datatype == "BYTES" for spec in signature.inputs)

@@ -80,8 +80,12 @@ class ModelHost:
         return with_dependencies([model.name for model in models], self._known)
 
     def options(self, models: Sequence[UserModel]) -> StartOptions:
+        # A user who lists requirements describes production, where a forgotten one must show.
+        is_listed = bool(self._catalog.target.settings.requirements)
+        imported = {name for each in models for name in each.packages if not is_listed}
         return StartOptions(
             release_defaults=True,
+            packages=tuple(sorted(imported)),
             frameworks=self._kind.frameworks_needed(each.folder for each in models if each.folder),
             remote_repository=self._catalog.remote,
             # What we cannot read may ask for any GPU.

@@ -32,6 +32,7 @@ from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
 from pytest_servecheck.user_models.undeclared import signature_of
+from pytest_servecheck.user_models.unguessed import lack_of_input
 
 
 @dataclass(frozen=True)
@@ -126,14 +127,12 @@ class ModelRuns:
         """The failure with its cause, or NotRun if it repeats a fault that has been reported."""
         said = said_by(failure)
         if lack := self.host.lack_of_gpu(model, said):
-            self.host.restart()
-            if self._missed:
-                self.fault_log.block(model.name, self._missed[1], lack)
-            self._missed = None
-            return NotRun(lack)
+            return self._left_out(model, lack)
         kinds = self._file_faults if rule == FILES else self.diagnose(model, failure)
         if isinstance(failure, Refusal):
             self._blame_a_step(model, version, failure)
+        if lack := lack_of_input(model.label(version), failure, self.host.folders(model)):
+            return self._left_out(model, lack)
         self.host.restart()
         missed, self._missed = self._missed, None
         host, blocked = missed or (rule, "")
@@ -192,6 +191,14 @@ class ModelRuns:
         except CheckFailed:
             self._missed = (rule, version)
             raise
+
+    def _left_out(self, model: UserModel, lack: str) -> NotRun:
+        """For what our own set-up lacks."""
+        self.host.restart()
+        if self._missed:
+            self.fault_log.block(model.name, self._missed[1], lack)
+        self._missed = None
+        return NotRun(lack)
 
     def _blame_a_step(self, model: UserModel, version: str, refusal: Refusal) -> None:
         if server_fault(refusal.said) or not (server := next(reversed(self._pool.in_use), None)):

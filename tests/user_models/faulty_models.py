@@ -48,10 +48,10 @@ FAULTY = {
         ("byte order mark",),
     ),
     "missing_package": Faulty(
-        model(at_load="import sentencepiece"),
+        model(at_load="import company_text"),
         "loads",
         "load refused",
-        ("imports sentencepiece, which the server's Python does not have", "'requirements'"),
+        ("imports company_text, which the server's Python does not have", "'requirements'"),
     ),
     "ready_and_broken": Faulty(
         model('return {"y": self.weights @ x}'),

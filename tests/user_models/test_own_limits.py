@@ -89,6 +89,40 @@ def test_what_the_server_lacks_is_not_run_and_the_run_still_fails(tmp_path):
         assert says in run.result(f"model.loads:{name}")["message"]
 
 
+def test_an_input_that_was_not_guessed_is_not_run_and_a_fault_still_fails(tmp_path):
+    text = {"inputs": ("x STRING [1]",)}
+    tested = "if not x.flat[0].startswith(b'ID-'): raise ValueError('not an order number')"
+    models = {
+        "orders": model(tested, **text),
+        "over": ensemble("orders", **text),
+        "dates": model("import datetime as d; d.date.fromisoformat(x.flat[0].decode())", **text),
+        "unready": model("if not hasattr(self, 'net'): raise ValueError('no weights')", **text),
+        "typo": model("import json; json.loads(x.flat[0]); y = weights", **text),
+    }
+
+    run = check_models(write_project(tmp_path, models), *BASICS[1:])
+
+    assert run.exit_code == 1
+    for name in ("orders", "over", "dates"):
+        result = run.result(f"model.answers:{name}")
+        assert result["outcome"] == "not-run", run
+        assert f"[tool.servecheck.models.{name}]\n  samples = [" in result["message"]
+        assert repr(name) in run.report["problems"][0]
+    assert_fails_once(run, "unready", "answers", "no weights")
+    assert_fails_once(run, "typo", "answers")
+
+
+def test_a_well_known_package_is_installed_unless_requirements_are_given(tmp_path):
+    write_project(tmp_path, {"m": model(at_load="import yaml")})
+
+    (warning,) = check_models(tmp_path, BASICS[1]).result("model.loads:m")["warnings"]
+    write_files(tmp_path, {"pyproject.toml": '[tool.servecheck]\nrequirements = ["numpy<2"]'})
+    listed = check_models(tmp_path, BASICS[1])
+
+    assert 'requirements = ["pyyaml"]' in warning
+    assert_fails_once(listed, "m", "loads", "imports yaml")
+
+
 def test_only_the_lack_of_a_gpu_is_excused_in_a_model_that_was_moved(tmp_path):
     no_driver = 'raise RuntimeError("Found no NVIDIA driver on your system")'
     models = {

@@ -7,10 +7,11 @@ from pathlib import Path
 from pytest_servecheck.artifacts.errors import ReadError
 from pytest_servecheck.artifacts.estimators import pickles_in
 from pytest_servecheck.artifacts.files import deployed
+from pytest_servecheck.artifacts.imports import packages_imported
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.servers.base import StoredModel
 from pytest_servecheck.servers.kserve.folders import CODE_FILE, model_folders
-from pytest_servecheck.servers.packaged.estimators import estimator_inputs
+from pytest_servecheck.servers.packaged.tables import table_among, taking
 
 
 def find_models(repository: Path) -> dict[str, StoredModel]:
@@ -29,7 +30,7 @@ def find_models(repository: Path) -> dict[str, StoredModel]:
 def _stored(folder: Path) -> StoredModel:
     files = {each.name: each for each in deployed(folder)}
     if CODE_FILE in files:
-        return StoredModel(folder, files, runtime="python")
-    pickles = pickles_in(folder)
-    inputs = estimator_inputs(pickles[0]) if pickles else ()
-    return StoredModel(folder, files, runtime="sklearn", inputs=inputs)
+        packages = packages_imported([files[CODE_FILE]], with_frameworks=True)
+        model = StoredModel(folder, files, runtime="python", packages=packages)
+        return taking(model, table_among(files.values()))
+    return taking(StoredModel(folder, files, runtime="sklearn"), table_among(pickles_in(folder)))

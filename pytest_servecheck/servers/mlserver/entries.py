@@ -8,6 +8,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,14 +24,23 @@ from pytest_servecheck.artifacts.files import (
     read_small,
     require_content,
 )
+from pytest_servecheck.artifacts.python_source import local_module
 
 MODEL_SETTINGS = "model-settings.json"
 SERVER_SETTINGS = "settings.json"
 SKLEARN = "mlserver_sklearn"
-# What the scikit-learn runtime looks for in a folder, in this order.
+# What each of Seldon's runtimes looks for in a folder, in this order.
 SKLEARN_FILES = ("model.joblib", "model.pickle", "model.pkl")
+MODEL_FILES = {
+    SKLEARN: SKLEARN_FILES,
+    "mlserver_xgboost": ("model.bst", "model.json", "model.ubj"),
+    "mlserver_lightgbm": ("model.bst",),
+    "mlserver_catboost": ("model.cbm", "model.bin"),
+}
 MAX_SETTINGS = 2**20
 
+# MLServer imports it by name, so it need not be one that an import statement takes.
+MODULE = re.compile(r"\w[\w -]*(?:\.\w[\w -]*)*")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -72,6 +82,11 @@ class Entry:
     def package(self) -> str:
         return self.implementation.partition(".")[0]
 
+    def module(self, repository: Path) -> Path | None:
+        """Its runtime's, if that is the user's own."""
+        name = self.implementation.rpartition(".")[0]
+        return local_module(name, (self.folder, repository)) if MODULE.fullmatch(name) else None
+
     @property
     def artifact(self) -> Path | None:
         """What its runtime is told to load. None unless that is a relative path."""
@@ -82,7 +97,7 @@ class Entry:
         if uri.scheme != "file" or uri.path.startswith("/"):
             return None
         path = Path(os.path.normpath(self.folder / uri.path))
-        known = [path / name for name in SKLEARN_FILES] if self.package == SKLEARN else []
+        known = [path / name for name in MODEL_FILES.get(self.package, ())]
         return next(filter(is_present, known), path)
 
 

@@ -92,6 +92,7 @@ class MLServer(PackagedServer):
             spec.name
             for spec in signature.inputs
             if spec.datatype == "BYTES"
+            and not signature.hint(spec.name).content_type
             and not signature.input_parameters.get(spec.name, {}).get("content_type")
         ]
         if not untyped:

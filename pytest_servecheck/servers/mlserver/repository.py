@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_servecheck.artifacts.files import deployed
+from pytest_servecheck.artifacts.imports import packages_imported
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files
 from pytest_servecheck.servers.base import StoredModel
@@ -19,7 +20,7 @@ from pytest_servecheck.servers.mlserver.entries import (
     Entry,
     find_entries,
 )
-from pytest_servecheck.servers.packaged.estimators import estimator_inputs
+from pytest_servecheck.servers.mlserver.runtime_inputs import with_inputs
 
 # Seldon's own, which share the server's version. Any other name is the user's to install.
 _RUNTIMES = {
@@ -72,16 +73,17 @@ def _stored(own: Sequence[Entry], every: Sequence[Entry], repository: Path) -> S
         for entry in own
         if entry.folder != folder and entry.folder.relative_to(folder).parts[0] not in files
     }
-    pickle = first.artifact if first.package == SKLEARN else None
-    return StoredModel(
+    modules = filter(None, (entry.module(repository) for entry in own))
+    stored = StoredModel(
         folder,
         files,
         tuple(dict.fromkeys(entry.version for entry in own)),
-        "sklearn" if pickle else "python",
-        estimator_inputs(pickle) if pickle else (),
+        "sklearn" if first.package == SKLEARN and first.artifact else "python",
         max_batch=(size := int(_number(first, "max_batch_size"))),
         merges=size > 1 and _number(first, "max_batch_time") > 0,
+        packages=packages_imported(modules, (repository,), with_frameworks=True),
     )
+    return with_inputs(stored, first, repository)
 
 
 def _number(entry: Entry, key: str) -> float:

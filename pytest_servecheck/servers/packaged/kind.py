@@ -127,16 +127,21 @@ class PackagedServer(ServerKind):
             return LaunchSpec((str(target.binary),), env)
         release = self._release(self.version_of(target))
         build = f"{self.name}=={release.version}"
+        pins = self.pins(release.version)
+        pinned = {line.partition("==")[0] for line in pins}
+        unasked = tuple(name for name in options.packages if name not in pinned)
+        versioned = (f"{name}=={release.version}" for name in plugins)
         home = python_environment(
             find_python(release.pythons, settings.python),
-            [build, *(f"{name}=={release.version}" for name in plugins), *settings.requirements],
+            [build, *versioned, *settings.requirements, *unasked],
             progress,
-            self.pins(release.version),
+            pins,
         )
         # pytest's own search path would put other packages before the pinned ones, and without
         # bytecode each start takes several times as long.
         own = {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
-        return LaunchSpec((str(home / "bin" / self.program),), {**own, **env}, build=build)
+        command = (str(home / "bin" / self.program),)
+        return LaunchSpec(command, {**own, **env}, build=build, unasked=unasked)
 
     @cached_property
     def _defects(self) -> tuple[Defect, ...]:

@@ -4,7 +4,7 @@ import ctypes
 import json
 import platform
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, distributions, version
 from typing import Any
 
 _PACKAGES = (
@@ -14,6 +14,10 @@ _PACKAGES = (
 
 
 def load(model: Any) -> None:
+    # A few to a line, since a container's log cuts a long line up.
+    pins = [f"{each.metadata['Name']}=={each.version}" for each in distributions() if each.version]
+    for start in range(0, len(pins), 40):
+        print(f"servecheck packages: {' '.join(pins[start : start + 40])}", flush=True)
     stack = {"python": platform.python_version()}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):

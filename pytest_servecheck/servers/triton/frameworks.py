@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from pytest_servecheck.artifacts.elf import read_library
 from pytest_servecheck.artifacts.errors import Damaged, Unread
+from pytest_servecheck.artifacts.imports import packages_imported
 from pytest_servecheck.servers.triton.model_folder import backend_of, config_of, python_code
 
 
@@ -92,6 +93,11 @@ def frameworks_needed(folders: Iterable[Path]) -> tuple[str, ...]:
     return tuple(name for name in FRAMEWORKS if name in needed)
 
 
+def packages_needed(folder: Path) -> tuple[str, ...]:
+    """For `StartOptions.packages`."""
+    return packages_imported(_own_code(folder), (folder,))
+
+
 def frameworks_preloaded(preloads: Iterable[str], origin: Path) -> set[str]:
     """Those that a preload is a library of, or is linked against. `origin` is the server's cwd."""
     names = []
@@ -109,11 +115,15 @@ def frameworks_preloaded(preloads: Iterable[str], origin: Path) -> set[str]:
     }
 
 
-def _imported_modules(folder: Path) -> Iterator[str]:
+def _own_code(folder: Path) -> dict[Path, ast.Module]:
+    """None of it runs in the server's Python if the model brings an environment."""
     config = config_of(folder)
-    if config and "EXECUTION_ENV_PATH" in config.parameters:
-        return
-    for node in (node for tree in python_code(folder, config).values() for node in ast.walk(tree)):
+    is_packed = config and "EXECUTION_ENV_PATH" in config.parameters
+    return {} if is_packed else python_code(folder, config)
+
+
+def _imported_modules(folder: Path) -> Iterator[str]:
+    for node in (node for tree in _own_code(folder).values() for node in ast.walk(tree)):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

@@ -49,7 +49,7 @@ def wheel_program(
         wanted.update(frameworks_needed(further.values()))
     frameworks = tuple(name for name in FRAMEWORKS if name in wanted)
     requirements = requirements_for(frameworks, settings.requirements, python.version)
-    installed = python_environment(python, requirements, progress)
+    installed = python_environment(python, [*requirements, *options.packages], progress)
     environment = plain_path(installed, site.scratch / "python")
     inside = f"lib/python{python.version}/site-packages"
     packages = environment / inside
@@ -70,7 +70,7 @@ def wheel_program(
         # Every model's stub would compile NumPy anew.
         "PYTHONDONTWRITEBYTECODE": "",
     }
-    program = replace(program, env=env, build=wheel.requirement)
+    program = replace(program, env=env, build=wheel.requirement, unasked=options.packages)
     arguments = (*settings.arguments, *options.arguments)
     if release < FIRST_HOST or any(each.startswith("--backend-directory") for each in arguments):
         return program

@@ -10,7 +10,7 @@ from pytest_servecheck.core.launch import LaunchSpec
 from pytest_servecheck.core.outcome import NotRun
 from pytest_servecheck.servers.base import StoredModel
 from pytest_servecheck.servers.triton.arguments import values_of
-from pytest_servecheck.servers.triton.frameworks import runtime_of
+from pytest_servecheck.servers.triton.frameworks import packages_needed, runtime_of
 from pytest_servecheck.servers.triton.model_folder import (
     config_of,
     dependencies,
@@ -31,7 +31,10 @@ def read_model(folder: Path) -> StoredModel:
     if any(is_present(folder / each / f"libtriton_{runtime}.so") for each in (".", *versions)):
         # It brings its own backend, so the server need not have one.
         runtime = ""
-    return StoredModel(folder, {".": folder}, versions, runtime, depends_on=called)
+    packages = packages_needed(folder)
+    return StoredModel(
+        folder, {".": folder}, versions, runtime, depends_on=called, packages=packages
+    )
 
 
 def vet_model(folder: Path, spec: LaunchSpec) -> None:

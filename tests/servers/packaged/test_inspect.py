@@ -12,6 +12,7 @@ import pytest
 from pytest_servecheck.artifacts import estimators
 from pytest_servecheck.artifacts.errors import Damaged, ReadError
 from pytest_servecheck.artifacts.estimators import Estimator, read_estimator
+from pytest_servecheck.artifacts.tables import read_table
 from pytest_servecheck.cli import main
 from pytest_servecheck.diagnosis.inspection import inspect_path
 from pytest_servecheck.diagnosis.setup import read_target
@@ -129,7 +130,7 @@ def test_a_pickle_is_held_against_the_targets_library(
 def test_a_pickle_is_read_however_joblib_packed_it(tmp_path, pack):
     file = tmp_path / "model.joblib"
     file.write_bytes(pack(PICKLE))
-    assert read_estimator(file) == Estimator("1.5.1", 4, has_trees=False, from_main="")
+    assert read_estimator(file) == Estimator("1.5.1", has_trees=False, from_main="")
 
     file.write_bytes(pack(PICKLE)[:-9])
     with pytest.raises(Damaged, match="cut off"):
@@ -141,7 +142,8 @@ def test_each_protocol_is_read(tmp_path, protocol):
     state = {"n_features_in_": 70_000, "_sklearn_version": "1.10.0rc1"}
     (tmp_path / "m.pkl").write_bytes(pickle.dumps(state, protocol))
 
-    assert read_estimator(tmp_path / "m.pkl") == Estimator("1.10.0rc1", 70_000, False, "")
+    assert read_estimator(tmp_path / "m.pkl") == Estimator("1.10.0rc1", False, "")
+    assert len(read_table(tmp_path / "m.pkl").columns) == 70_000
 
 
 def test_only_the_start_of_a_large_pickle_is_unpacked(tmp_path, monkeypatch):

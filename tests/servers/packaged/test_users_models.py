@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pytest_servecheck.model_zoo.regression import REGRESSION
+from tests.artifacts.test_tables import TABLES
 from tests.running import run_servecheck, write_files
 from tests.servers.packaged.repositories import (
     KSERVE,
@@ -13,6 +14,7 @@ from tests.servers.packaged.repositories import (
     OLD_TREE,
     SOUND_FOR_KSERVE,
     SOUND_FOR_MLSERVER,
+    settings,
 )
 
 pytestmark = pytest.mark.slow
@@ -49,6 +51,40 @@ def test_mlserver_serves_a_repository_as_it_is_written(tmp_path):
     assert outcomes["model.as-declared:prices"] == "unsupported"
     (warning,) = run.result("model.files:prices")["warnings"]
     assert "written by scikit-learn 1.5.1, and the server has 1.7.0" in warning
+
+
+SKLEARN = dict.fromkeys(("by_name.joblib", "by_place.joblib", "text.joblib"), "sklearn.SKLearn")
+BOOSTERS = {
+    "xgboost.ubj": "xgboost.XGBoost",
+    "lightgbm.txt": "lightgbm.LightGBM",
+    "catboost.cbm": "catboost.Catboost",
+}
+
+
+@pytest.mark.parametrize(
+    ("target", "runtimes"),
+    [
+        (MLSERVER, {"by_name.joblib": "sklearn.SKLearn"}),
+        pytest.param(MLSERVER, SKLEARN | BOOSTERS, marks=pytest.mark.matrix),
+        pytest.param(KSERVE, SKLEARN, marks=pytest.mark.matrix),
+    ],
+)
+def test_a_model_that_declares_nothing_takes_what_its_file_shows(tmp_path, target, runtimes):
+    models = {}
+    for file, runtime in runtimes.items():
+        own = settings(f"mlserver_{runtime}Model", parameters={"uri": file})
+        folder = f"models/{file.partition('.')[0]}"
+        models |= {f"{folder}/{file}": (TABLES / file).read_bytes()}
+        models |= {f"{folder}/model-settings.json": own} if target == MLSERVER else {}
+    rules = (f"--servecheck-rule=model.{each}" for each in ("answers", "transports"))
+
+    run = run_servecheck(
+        write_files(tmp_path, models),
+        *(f"--servecheck-target={target}", "--servecheck-models=models", *rules),
+        timeout_s=900,
+    )
+
+    assert list(run.outcomes().values()) == ["passed"] * 2 * len(runtimes), run
 
 
 @pytest.mark.matrix

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from pytest_servecheck.diagnosis.checks.pickles import check_estimator
 from pytest_servecheck.diagnosis.subject import Findings, Subject, listed
 from pytest_servecheck.servers.mlserver.entries import (
     MODEL_SETTINGS,
+    MODULE,
     SERVER_SETTINGS,
     SKLEARN,
     SKLEARN_FILES,
@@ -37,8 +37,6 @@ from pytest_servecheck.servers.mlserver.inspect.traps import check_traps
 
 _CODE = "model.python-code"
 _IMPLEMENTATION_VARIABLE = "MLSERVER_MODEL_IMPLEMENTATION"
-# MLServer imports it by name, so it need not be one that an import statement takes.
-_MODULE = re.compile(r"\w[\w -]*(?:\.\w[\w -]*)*")
 
 
 def check_repository(repository: Subject) -> Findings:
@@ -96,7 +94,7 @@ def _check_implementation(model: Subject, entry: Entry) -> Findings:
             yield model.error(
                 INVALID, f"{shown} names no implementation. {PASSED_OVER}", shown, fix
             )
-    elif not (_MODULE.fullmatch(module) and name.isidentifier()):
+    elif not (MODULE.fullmatch(module) and name.isidentifier()):
         cause = f"The implementation {entry.settings['implementation']!r} is no MODULE.CLASS."
         yield model.error(INVALID, cause, shown, 'For models.py, write "models.CLASS".')
     elif (file := _module(model, entry)) and file.suffix == ".py":
@@ -178,7 +176,7 @@ def _check_modules(repository: Subject, entries: Sequence[Entry]) -> Findings:
 def _module(model: Subject, entry: Entry) -> Path | None:
     """MLServer looks in the model's folder, and at the top of the repository."""
     module = entry.implementation.rpartition(".")[0]
-    if not _MODULE.fullmatch(module):
+    if not MODULE.fullmatch(module):
         return None
     # The folder under inspection may be one model of a repository.
     above = [each for each in entry.folder.parents if each.is_relative_to(model.folder.parent)]

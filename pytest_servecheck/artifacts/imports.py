@@ -1,0 +1,59 @@
+"""The well-known packages that a model's code cannot do without."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_servecheck.artifacts.python_source import local_module, parse_with_local_modules
+
+# By module. No other name is looked up in an index, where anybody may have taken it.
+_PACKAGES = {
+    **{
+        name: name
+        for name in (
+            *("catboost", "einops", "jax", "joblib", "librosa", "lightgbm", "nltk", "numba"),
+            *("numpyro", "onnx", "pandas", "polars", "pyarrow", "pydantic", "regex", "requests"),
+            *("safetensors", "scipy", "sentencepiece", "shapely", "soundfile", "tiktoken"),
+            *("tokenizers", "tqdm", "transformers", "xgboost"),
+        )
+    },
+    "PIL": "pillow",
+    "cv2": "opencv-python-headless",
+    "huggingface_hub": "huggingface-hub",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+}
+# Triton's local server has pinned versions of these.
+_FRAMEWORKS = ("onnxruntime", "tensorflow", "torch", "torchvision")
+
+
+def packages_imported(
+    entries: Iterable[Path], roots: Iterable[Path] = (), *, with_frameworks: bool = False
+) -> tuple[str, ...]:
+    """By these files, or by the model's own modules, which lie near them or in `roots`."""
+    known = _PACKAGES | {name: name for name in _FRAMEWORKS if with_frameworks}
+    found = {
+        known[module]
+        for entry in entries
+        for tree in parse_with_local_modules(entry).values()
+        if isinstance(tree, ast.Module)
+        for module in _unguarded(tree)
+        if module in known and not local_module(module, (entry.parent, *roots))
+    }
+    return tuple(sorted(found))
+
+
+def _unguarded(tree: ast.Module) -> Iterator[str]:
+    """What a `try` imports may be optional, and the code would take another path with it."""
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+        elif not isinstance(node, ast.Try | ast.expr):
+            pending += ast.iter_child_nodes(node)
