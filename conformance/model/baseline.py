@@ -6,9 +6,11 @@ from pytest_servecheck.conformance.model.support import ISSUES
 from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.report.records import OUTPUTS
+from pytest_servecheck.report.tensor_store import load_requests
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
+from pytest_servecheck.user_models.step_traces import trace_steps
 
 
 @rule(OUTPUTS, source=f"{ISSUES}/5278", risk="none")
@@ -24,6 +26,9 @@ def test_model_answers_the_saved_inputs(
     check.recording = recorder.describe(run)
 
     recorder.record(run, check.recording)
+    if run.signature.steps:
+        requests = load_requests(check.recording, recorder.folder)
+        check.recording.steps = trace_steps(run.caller, requests)
 
     kinds = "requests and batches" if check.recording.batches else "requests"
     check.notes.append(f"Recorded {kinds}, with their answers, for a gate.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -30,6 +31,25 @@ def read_all(files: Files) -> dict[str, bytes]:
         for name, content in walk(files)
         if content is not None
     }
+
+
+def digests(files: Files) -> dict[str, str]:
+    """The start of each file's SHA-256, by its path."""
+    return {
+        name.removeprefix("./").encode(errors="replace").decode(): sha256_of(content)[:16]
+        for name, content in walk(files)
+        if content is not None
+    }
+
+
+def sha256_of(content: Path | bytes) -> str:
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()
+    hasher = hashlib.sha256()
+    with content.open("rb") as file:
+        while chunk := file.read(2**20):
+            hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -68,6 +68,10 @@ class Side:
             case: r.recording for case, r in found.items() if r.recording and r.recording.inputs
         }
 
+    def model_files(self) -> dict[str, dict[str, str]]:
+        """The hash of each file, by model, as far as they are known."""
+        return {**self.target.model_files, **recorded_files(self.results.values())}
+
     @cached_property
     def _versions(self) -> dict[str | None, set[str]]:
         """By model, those that have cases of their own."""
@@ -87,6 +91,11 @@ class Side:
 def is_about_one_model(result: Result) -> bool:
     """A check with no case is about all of the models, whichever of them it touched last."""
     return area_of(result.rule) == "model" and bool(result.case and result.model)
+
+
+def recorded_files(results: Iterable[Result]) -> dict[str, dict[str, str]]:
+    recorded = ((each.model, each.recording) for each in results)
+    return {name: own.files for name, own in recorded if name and own and own.files}
 
 
 def version_of(result: Result) -> str:

@@ -8,23 +8,13 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.text import counted
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.backends import lost_backends
+from pytest_servecheck.gate.changes import stack_changes as stack_changes
+from pytest_servecheck.gate.hosting import hosting_limits
 from pytest_servecheck.gate.sides import Side, is_about_one_model
 from pytest_servecheck.report.basis import moved_in
 from pytest_servecheck.report.gate_records import Difference
 from pytest_servecheck.report.records import OUTPUTS, TargetRecord
 from pytest_servecheck.servers.base import server_kind
-
-
-def stack_changes(old: TargetRecord, new: TargetRecord) -> list[str]:
-    before, after = (
-        {"server": f"{side.server} {side.version}".strip(), "device": side.device, **side.stack}
-        for side in (old, new)
-    )
-    return [
-        f"{part}: {before.get(part) or 'none'} to {after.get(part) or 'none'}"
-        for part in {**before, **after}
-        if before.get(part) != after.get(part)
-    ]
 
 
 def release_changes(old: TargetRecord, new: TargetRecord) -> list[str]:
@@ -41,7 +31,17 @@ def losses(old: TargetRecord, new: TargetRecord) -> Iterator[Difference]:
     if old.device == "gpu" and new.device != "gpu":
         text = f"The baseline ran on a GPU, and the candidate's device is {new.device}."
         yield Difference(rule="gate.device", text=text)
-    yield from lost_backends(old, new)
+    is_stand_in = "build" in old.stack and "build" not in new.stack
+    ours = " The baseline had a hosted stand-in for it, and the candidate has nothing." * is_stand_in
+    for loss in lost_backends(with_backends_to_keep(old, new), new):
+        yield loss.model_copy(update={"text": loss.text + ours})
+
+
+def with_backends_to_keep(old: TargetRecord, new: TargetRecord) -> TargetRecord:
+    """A candidate that we installed has only the stand-ins that its run asked for."""
+    if "build" in new.stack and "build" not in old.stack:
+        return old.model_copy(update={"stack": {**old.stack, "backends": ""}})
+    return old
 
 
 def holds_for(old: Side, new: Side) -> Iterator[str]:
@@ -54,7 +54,7 @@ def holds_for(old: Side, new: Side) -> Iterator[str]:
     else:
         yield "Whatever device the running server uses, which is not known."
     yield from _moved(old, new)
-    yield from _hosting(old, new)
+    yield from hosting_limits(old, new)
     chosen = [*new.selected.only, *new.selected.rules]
     if chosen or new.selected.deselected:
         yield f"The selected checks only{': ' * bool(chosen)}{', '.join(chosen)}."
@@ -69,19 +69,6 @@ def _moved(old: Side, new: Side) -> Iterator[str]:
     for side, names in ({"both sides": after} if before == after else sides).items():
         if names:
             yield f"Not for the GPU that {names} asked for: on {side}, the CPU took its place."
-
-
-def _hosting(old: Side, new: Side) -> Iterator[str]:
-    for side, whose in ((new, ""), (old, " of the baseline")):
-        if hosted := sum(each.hosted and each.exercised for each in side.results.values()):
-            checks = counted(hosted, "check") + whose
-            yield f"Hosted backends, in {checks}: the server's native ones went untested there."
-    pairs = [(old.counterpart(each), each) for each in new.results.values() if each.exercised]
-    if mixed := sum(was.hosted != now.hosted for was, now in pairs if was and was.exercised):
-        yield (
-            f"A hosted backend on one side only, in {counted(mixed, 'check')}: a difference there "
-            "may be between the backends, and not between the releases or the models."
-        )
 
 
 def limits(old: Side, new: Side, lacks: Mapping[str, Sequence[str]]) -> Iterator[str]:

@@ -12,11 +12,15 @@ from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate import stack
 from pytest_servecheck.gate.acceptances import Acceptances
 from pytest_servecheck.gate.backends import unused_backends, unused_warnings
-from pytest_servecheck.gate.checks import Finding, compare_check, is_broken
+from pytest_servecheck.gate.changes import changed_models, enter_changes
+from pytest_servecheck.gate.checks import Finding, compare_check, has_run, is_broken
 from pytest_servecheck.gate.coverage import absent_results, side_errors
+from pytest_servecheck.gate.hosting import allow_for_hosting
 from pytest_servecheck.gate.outputs import OutputsJudge
-from pytest_servecheck.gate.sides import Side
+from pytest_servecheck.gate.sides import Side, recorded_files
+from pytest_servecheck.gate.steps import first_step_that_differs
 from pytest_servecheck.report.basis import basis_lines
+from pytest_servecheck.report.failure import with_cause
 from pytest_servecheck.report.gate_records import Difference, Verdict
 from pytest_servecheck.report.records import OUTPUTS, Result, TargetRecord
 
@@ -54,7 +58,9 @@ class Gate:
         if new.rule == OUTPUTS:
             settings = self._models.get(new.model or "") or ModelSettings()
             found = self._outputs.judge(old, new, found.change, target, settings)
-        elif found.blocks and not (self._strict and new.symptom):
+        found = self._with_step(old, new, found)
+        found = allow_for_hosting(old, new, found, target, strict=self._strict)
+        if new.rule != OUTPUTS and found.blocks and not (self._strict and new.symptom):
             unused = unused_backends(old, new, target)
             found = replace(found, blocks=not unused, unused_backends=unused)
         said = Difference(rule=new.rule, case=new.case, model=new.model, text=found.text)
@@ -87,7 +93,8 @@ class Gate:
                 self._enter(each, verdict)
             self._enter_whole(side, results, verdict)
             spared = [(name, j.result.rule) for j in judged for name in j.found.unused_backends]
-            verdict.warnings += unused_warnings(self.baseline.target, side.target, spared)
+            had = stack.with_backends_to_keep(self.baseline.target, side.target)
+            verdict.warnings += unused_warnings(had, side.target, spared)
             lacks = {each.result.case: each.found.lacks for each in judged if each.found.lacks}
             verdict.holds_for += stack.limits(self.baseline, side, lacks)
         compared = {each.result.selector for each in judged if each.found.is_compared}
@@ -98,8 +105,20 @@ class Gate:
         verdict.safe = not (verdict.errors or verdict.blocking)
         return verdict, results
 
+    def _with_step(self, old: Result | None, new: Result, found: Finding) -> Finding:
+        """The steps of an ensemble are checked before it, so their files are known by now."""
+        if not (old and old.recording and new.recording and new.recording.steps):
+            return found
+        if new.outcome is not Outcome.FAILED or found.change != "regressed":
+            return found
+        files = recorded_files(each.given for each in self._judged.values())
+        changed = changed_models(self.baseline.model_files(), files)
+        step = first_step_that_differs(old.recording.steps, new.recording.steps, changed)
+        new.message = with_cause(new.message, step)
+        return replace(found, text=f"{found.text} {step}")
+
     def _enter(self, judged: Judgement, verdict: Verdict) -> None:
-        found, said = judged.found, judged.said
+        found, said, now = judged.found, judged.said, judged.result.outcome
         for objection in found.objections:
             self._object_to(objection, verdict)
         verdict.warnings += [f"{said.case or said.rule}: {text}" for text in found.warnings]
@@ -111,18 +130,21 @@ class Gate:
             (verdict.accepted if said.reason else verdict.blocking).append(said)
         elif found.change == "fixed":
             verdict.fixed.append(said)
-        elif judged.result.outcome is Outcome.FAILED and not found.unused_backends:
+        elif now is Outcome.FAILED and not found.unused_backends:
             verdict.still_failing.append(said)
+        elif found.change == "new" and old and has_run(old) and old.outcome is not now:
+            verdict.backend_differences.append(said)
 
     def _enter_whole(self, side: Side, results: list[Result], verdict: Verdict) -> None:
         old, new = self.baseline.target, side.target
         for loss in stack.losses(old, new):
             self._object_to(loss, verdict)
         verdict.basis = basis_lines(results)
-        verdict.stack_changes = stack.stack_changes(old, new)
         verdict.release_changes = stack.release_changes(old, new)
         verdict.holds_for = list(stack.holds_for(self.baseline, side))
-        fresh = (each for each in results if each.change == "new" and not each.blocks)
+        enter_changes(self.baseline, side, verdict)
+        fresh = [each for each in results if each.change == "new" and not each.blocks]
+        fresh = [each for each in fresh if not has_run(self.baseline.counterpart(each))]
         if rules := sorted({each.rule for each in fresh if each.outcome is Outcome.KNOWN}):
             verdict.warnings.append(
                 "The candidate has known defects in checks that the baseline did not run, "

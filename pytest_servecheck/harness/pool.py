@@ -16,6 +16,7 @@ from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.diagnosis.inspector import inspector_named
 from pytest_servecheck.harness.boot import RunContext, boot
+from pytest_servecheck.harness.description import packages_in, server_settings
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.base import LOG_FLOOD_BYTES, GpuRefused
@@ -214,6 +215,8 @@ class Pool:
             version=server.version,
             device=server.device,
             stack=dict(server.stack),
+            packages=packages_in(server.log()) if target.how != "url" else {},
+            settings=server_settings(target.settings) if target.how != "url" else None,
             added_flags=list(server.spec.added_flags),
             notices=[*notices, *aged, *server.launcher.notices()],
         )

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.files import digests
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.text import labelled, printable
 from pytest_servecheck.gate.checks import is_broken
 from pytest_servecheck.gate.comparing import gated, stored_baselines
-from pytest_servecheck.gate.sides import Side, by_selector
+from pytest_servecheck.gate.sides import Side, by_selector, is_about_one_model
 from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import refuse_to_overwrite
 from pytest_servecheck.report.reading import read_report
 from pytest_servecheck.report.records import Report, Result, TargetRecord
 from pytest_servecheck.report.tensor_store import copy_files, files_of
+from pytest_servecheck.user_models.catalog import has_models, read_catalog, with_dependencies
 
 
 class Gating:
@@ -72,6 +77,9 @@ class Gating:
 
     def conclude(self, report: Report) -> Report:
         targets = {target.spec: target for target in report.targets}
+        for planned in filter(has_models, self._run.plan.targets):
+            own = by_selector(report.results, planned.spec).values()
+            targets[planned.spec].model_files = _unrecorded_files(planned, own)
         gates = [
             (
                 self._gate(spec, targets, report.results),
@@ -113,6 +121,22 @@ class Gating:
             except OSError as error:
                 raise no_room(error) from None
         return baselines
+
+
+def _unrecorded_files(
+    target: PlannedTarget, results: Collection[Result]
+) -> dict[str, dict[str, str]]:
+    """Of the models that did not answer, and of those that were only called by others."""
+    recorded = {each.model for each in results if each.recording}
+    checked = {each.model for each in filter(is_about_one_model, results)}
+    found = {}
+    # A check of the model has said why its files cannot be read.
+    with suppress(BadInput, OSError):
+        known = read_catalog(target).known
+        for model in with_dependencies(filter(checked.__contains__, known), known):
+            if model.folder and model.name not in recorded:
+                found[model.name] = digests(model.files)
+    return found
 
 
 def _expect_failure(report: pytest.TestReport, reason: str) -> None:

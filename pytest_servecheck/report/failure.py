@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,3 +34,13 @@ class FailureText:
             ("Repeat", shlex.join(self.repeat)),
         ]
         return f"{printable(self.heading)}\n{labelled(fields)}"
+
+
+def with_cause(message: str, sentence: str) -> str:
+    """A failure's text, with one more line in its cause, or in place of "Unknown."."""
+
+    def extended(field: re.Match[str]) -> str:
+        told = field[1].removeprefix("Unknown.").strip().replace(f"\n{' ' * 10}", "\n")
+        return labelled([("Cause", f"{told}\n{sentence}".strip())])
+
+    return re.sub(r"(?m)^Cause {5}(.*(?:\n {10}.*)*)", extended, message, count=1)

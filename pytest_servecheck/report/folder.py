@@ -27,6 +27,7 @@ _LOGS = "logs"
 _NAMES = frozenset(
     {"spec", "runs", "server", "version", "device", "stack", "selected", "baseline", "target"}
     | {"rule", "case", "model", "output", "symptom", "change", "recording", "created"}
+    | {"packages", "model_files"}
 )
 
 

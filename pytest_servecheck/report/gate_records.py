@@ -12,6 +12,20 @@ TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
 # A NaN is past no limit, so it would pass them all.
 _Figure = Annotated[FiniteFloat, Field(ge=0)]
 _Index = Annotated[int, Field(ge=0)]
+Sketch = tuple[str, str, list[FiniteFloat]]
+
+
+class StepTrace(BaseModel):
+    """What one step of an ensemble got and gave, in too few numbers to hold a tensor."""
+
+    model: str
+    # By the request's hash: a hash of the step's inputs.
+    inputs: dict[str, str] = {}
+    # By the request's hash and the output: its type and shape, a hash of its values and, of
+    # floats, their norm and their sums under four fixed patterns of signs.
+    outputs: dict[str, dict[str, Sketch]] = {}
+    # The outputs that differ between repeats, each with the share of its norm by which it does.
+    noise: dict[str, _Figure] = {}
 
 
 class Recording(BaseModel):
@@ -45,6 +59,8 @@ class Recording(BaseModel):
     noise: dict[str, _Figure] = {}
     # Outputs whose repeats differ in a way that has no size: in shape, NaNs, or values of no float.
     unsteady: list[str] = []
+    # Of an ensemble, in the order in which they ran.
+    steps: list[StepTrace] = []
     load_seconds: _Figure | None = None
     # The median of warm requests, and the distance between their quartiles.
     latency_seconds: _Figure | None = None
@@ -99,6 +115,8 @@ class Verdict(BaseModel):
     fixed: list[Difference] = []
     # Checks that fail alike on both sides.
     still_failing: list[Difference] = []
+    # Checks of the server that end otherwise on a hosted stand-in than on its own backend.
+    backend_differences: list[Difference] = []
     # Worth a look, and no reason to block: speed, memory, changed files, idle acceptances.
     warnings: list[str] = []
     stack_changes: list[str] = []
@@ -107,9 +125,19 @@ class Verdict(BaseModel):
     holds_for: list[str] = []
     # For each model, what the candidate was sent and what its answers were held against.
     basis: list[str] = []
+    # What differs between the sides, in a word each: "server", "models". None if nobody looked.
+    changed: list[str] | None = None
+    model_changes: list[str] = []
+    package_changes: list[str] = []
 
     @property
     def headline(self) -> str:
         compared = f"{self.models_compared} of {self.models} models compared"
         answer = "NO VERDICT" if self.errors else "SAFE" if self.safe else "BLOCKED"
-        return f"{compared}. {answer}: {self.baseline} to {self.target}"
+        title = f"{compared}. {answer}: {self.baseline} to {self.target}"
+        # Two specs say by themselves that the server changed. Two names of targets do not.
+        are_specs = ":" in self.baseline and ":" in self.target and "(" not in self.baseline
+        if self.changed is None or (self.changed == ["server"] and are_specs):
+            return title
+        what = f"changed: {', '.join(self.changed)}" if self.changed else "no change found"
+        return f"{title} ({what})"

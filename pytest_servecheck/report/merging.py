@@ -113,7 +113,10 @@ def _merge_target(shards: Sequence[tuple[StoredReport, TargetRecord]]) -> Target
     # A failure's message has its own shard's command. Others need every shard's frameworks.
     frameworks = [word for t in targets for word in t.command if "--servecheck-frameworks=" in word]
     command = _unique([*started.command, *frameworks])
-    return started.model_copy(update={"stack": stack, "notices": notices, "command": command})
+    packages = {name: text for target in targets for name, text in target.packages.items()}
+    merged = {"stack": stack, "packages": packages, "notices": notices, "command": command}
+    files = {name: own for target in targets for name, own in target.model_files.items()}
+    return started.model_copy(update={**merged, "model_files": files})
 
 
 def _merge_results(jobs: Sequence[StoredReport]) -> list[Result]:

@@ -42,6 +42,15 @@ class TargetRecord(BaseModel):
     backends_used: list[str] | None = None
     # The command that checks this target again, word by word.
     command: list[str] = []
+    # Each package of the Python that runs its models, with its version. Empty if not known.
+    packages: dict[str, str] = {}
+    # The user's settings that shape the server, such as "arguments". None if not known.
+    settings: dict[str, str] | None = None
+    # As `Recording.files`, by model, for those of a gate's models that have no recording.
+    model_files: dict[str, dict[str, str]] = {}
+    # Of a baseline whose models are a commit's: that commit, and the paths that it did not supply.
+    models_from: str = ""
+    shared_files: list[str] = []
 
     def repeat(self, selector: str) -> str:
         """Of a gate, in which a model is never SAFE without its comparison."""

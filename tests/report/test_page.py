@@ -80,7 +80,8 @@ def field(page, label):
 
 
 def test_the_verdict_comes_first_and_regressions_are_on_top_in_words(page):
-    assert page.inner_text("main").splitlines()[1] == "1 of 1 models compared. BLOCKED: old to new"
+    title = page.inner_text("main").splitlines()[1]
+    assert title == "1 of 1 models compared. BLOCKED: old to new (no change found)"
     assert rows(page) == [
         ["dlpack.crop 2 cases", "✓ passed", "↓ 1/2 regressed"],
         ["model.outputs:ranker", "✓ passed", "↓ regressed"],

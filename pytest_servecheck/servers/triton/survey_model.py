@@ -6,6 +6,7 @@ It does not answer with a tensor, since tensors are among the things that may be
 import importlib
 import json
 import platform
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Optional
 
@@ -24,6 +25,19 @@ def _version(package: str) -> Optional[str]:  # noqa: UP045 (old images run Pyth
         return None
 
 
+def _print_packages() -> None:
+    """A few to a line, since a container's log cuts a long line up."""
+    with suppress(ImportError):
+        installed = importlib.import_module("importlib.metadata").distributions()
+        pins = []
+        for each in installed:
+            # One that is half removed has no metadata to read.
+            with suppress(Exception):
+                pins.append(each.metadata["Name"] + "==" + each.version)
+        for start in range(0, len(pins), 40):
+            print("servecheck packages: " + " ".join(pins[start : start + 40]), flush=True)
+
+
 def _backends() -> str:
     """The folders beside the Python backend's that hold a backend."""
     home = Path(pb_utils.__file__).parent.parent
@@ -33,6 +47,7 @@ def _backends() -> str:
 
 class TritonPythonModel:
     def initialize(self, args: Any) -> None:
+        _print_packages()
         stack = {name: _version(name) for name in _PACKAGES}
         stack["python"] = platform.python_version()
         stack["backends"] = _backends()
