@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +42,28 @@ def _repository(value: object, info: ValidationInfo) -> Path | str:
     if "://" in str(value):
         raise ValueError("a remote repository starts with s3://, gs:// or as://")
     return _folder(info) / Path(value).expanduser()
+
+
+@dataclass(frozen=True)
+class GitModels:
+    """`git:REF[:PATH]`: the models as a commit has them."""
+
+    ref: str
+    # From the top of the repository. Empty where they lay where they lie now.
+    path: str = ""
+
+    def __str__(self) -> str:
+        return f"git:{self.ref}{':' * bool(self.path)}{self.path}"
+
+
+def _baseline_models(value: object, info: ValidationInfo) -> GitModels | Path | str:
+    if not (isinstance(value, str) and re.match("git:(?!//)", value)):
+        return _repository(value, info)
+    # A date in braces may hold colons.
+    found = re.fullmatch(r"git:((?:[^:{]|\{.*?\})*)(?::(.*))?", value.strip())
+    if not (found and found[1]) or found[1].startswith("-") or not value.isprintable():
+        raise ValueError(f"{value!r} names no commit. Write git:REF, as in git:origin/main")
+    return GitModels(found[1], found[2] or "")
 
 
 def _function(text: str, info: ValidationInfo) -> str:
@@ -87,6 +110,7 @@ def _sample_list(value: object) -> object:
 
 # A folder, or the URL of a repository that only the server reads.
 ModelRepository = Annotated[Path | str, PlainValidator(_repository)]
+BaselineModels = Annotated[GitModels | Path | str, PlainValidator(_baseline_models)]
 Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)]
 Outputs = Annotated[OneOrMore[str], BeforeValidator(_some_or_every)]
 Scalar = StrictBool | StrictInt | StrictFloat | StrictStr

@@ -20,7 +20,7 @@ from pydantic import (
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.masking import hide
-from pytest_servecheck.core.model_settings import ModelRepository, ModelSettings
+from pytest_servecheck.core.model_settings import BaselineModels, ModelRepository, ModelSettings
 from pytest_servecheck.core.secret_values import (
     VARIABLE,
     Secret,
@@ -140,7 +140,7 @@ class Settings(TargetSettings):
     lanes: Annotated[int, Field(ge=0, le=16)] = 3
     # A gate. `baseline` is a target or a stored report; which one, the plan decides.
     baseline: str = ""
-    baseline_models: ModelRepository | None = None
+    baseline_models: BaselineModels | None = None
     accept: tuple[Acceptance, ...] = ()
     max_ratio: MaxRatio = MaxRatio()
 
@@ -153,6 +153,10 @@ class Settings(TargetSettings):
             if table.setdefault("target", table["targets"]) is not table.pop("targets"):
                 raise ValueError("both 'target' and 'targets' list specs. Keep one of them.")
         return table
+
+    @property
+    def names_baseline(self) -> bool:
+        return bool(self.baseline or self.baseline_models)
 
     def for_target(self, name: str | None) -> TargetSettings:
         """The top-level keys, overlaid with a named target's own."""

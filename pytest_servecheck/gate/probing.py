@@ -77,4 +77,4 @@ class Prober:
         """The good release runs in no gate, not even in that of the settings."""
         if self._reports:
             return [f"--servecheck-baseline={self._reports[0]}"]
-        return ["--servecheck-baseline="] if find_settings(Path.cwd())[0].baseline else []
+        return ["--servecheck-baseline="] if find_settings(Path.cwd())[0].names_baseline else []

@@ -53,6 +53,7 @@ def holds_for(old: Side, new: Side) -> Iterator[str]:
         yield "The CPU only: nothing ran on a GPU."
     else:
         yield "Whatever device the running server uses, which is not known."
+    yield from _committed(old.target)
     yield from _moved(old, new)
     yield from hosting_limits(old, new)
     chosen = [*new.selected.only, *new.selected.rules]
@@ -61,6 +62,19 @@ def holds_for(old: Side, new: Side) -> Iterator[str]:
     if unasked := sum(not old.selected.keeps(each) for each in new.results.values()):
         checks = counted(unasked, "check")
         yield f"Not for {checks} deselected when the baseline was recorded."
+
+
+def _committed(baseline: TargetRecord) -> Iterator[str]:
+    if baseline.models_from:
+        yield (
+            f"The baseline's models are those of {baseline.models_from}. Its settings and samples "
+            "are the working tree's."
+        )
+    if baseline.shared_files:
+        yield (
+            "Not for a change in these, which both sides got from the working tree, so they were "
+            f"not compared: {listed(baseline.shared_files)}."
+        )
 
 
 def _moved(old: Side, new: Side) -> Iterator[str]:

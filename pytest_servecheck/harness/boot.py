@@ -102,16 +102,18 @@ def _boot_once(
         raise
 
 
+def places_for_models() -> list[Path]:
+    """Where copies of model files may go, if the run's own folder does not suit them."""
+    return [each for each in (_LARGE_TEMPORARY_FILES, writable_folder("models")) if each]
+
+
 def _launcher(target: PlannedTarget, around: RunContext, gpus: GpuWish | None) -> Launcher:
     workspace = around.run.workspace(target.spec)
     if target.how == "url":
         return UrlLauncher(target, workspace)
     repository = target.settings.model_repository
-    models = around.run.model_folder(
-        workspace,
-        repository if isinstance(repository, Path) else None,
-        [each for each in (_LARGE_TEMPORARY_FILES, writable_folder("models")) if each],
-    )
+    folder = repository if isinstance(repository, Path) else None
+    models = around.run.model_folder(workspace, folder, places_for_models())
     if target.in_container:
         # Imported only now: a run of local processes has no use for a Docker client.
         from pytest_servecheck.launchers.container.launcher import ContainerLauncher

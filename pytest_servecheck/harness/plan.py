@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput, suggest
+from pytest_servecheck.core.model_settings import GitModels
 from pytest_servecheck.core.settings import (
     Settings,
     expand_variables,
@@ -44,6 +45,8 @@ class Plan:
     stored_baseline: tuple[Path, str] | None = None
     # The settings name a baseline, so a command that is to be no gate has to say so.
     gates_by_default: bool = False
+    # The commit that a live baseline's models are to come from, in place of their folder.
+    committed: GitModels | None = None
 
     @property
     def is_gate(self) -> bool:
@@ -52,6 +55,9 @@ class Plan:
     def command(self, target: Target) -> list[str]:
         """What checks this target again. A baseline is then checked alone, with its own models."""
         options = dict(self.repeat_options)
+        if target.is_baseline and self.committed:
+            # A commit's models have no folder that outlasts the run, so the gate is run again.
+            return self.command(self.targets[1])
         if target.is_baseline:
             options = {key: text for key, text in options.items() if "baseline" not in key}
             if self.settings.baseline_models or "model_repository" in options:
@@ -89,18 +95,18 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
             raise BadInput(f"{area!r} is not an area.", suggest(area, areas))
     if typed.model_repository:
         # The command line wins over a named target's own models too.
-        targets = [_with_models(each, typed.model_repository) for each in targets]
+        targets = [with_models(each, typed.model_repository) for each in targets]
     plan = Plan(tuple(dict.fromkeys(targets)), settings, file, _repeat_options(typed))
-    plan = replace(plan, gates_by_default=bool(stored.baseline))
+    plan = replace(plan, gates_by_default=stored.names_baseline)
     if settings.baseline:
         return _with_baseline(plan, typed, home, folder if typed.baseline else home)
-    if "baseline" in overrides and not stored.baseline:
+    if "baseline" not in overrides and settings.baseline_models:
+        return _with_live_baseline(plan, _same_server(plan.targets), settings.baseline_models)
+    if "baseline" in overrides and (typed.baseline_models or not stored.names_baseline):
         raise BadInput(
             "--servecheck-baseline is empty, so nothing would be gated.",
             "Name a target or a report. If a variable stands there, it is not set.",
         )
-    if typed.baseline_models:
-        raise BadInput("The baseline's models need a baseline.", "Add --servecheck-baseline=SPEC.")
     return plan
 
 
@@ -120,13 +126,58 @@ def _with_baseline(plan: Plan, typed: Settings, home: Path, origin: Path) -> Pla
         raise BadInput(f"The baseline {text} is a range.", "Name one release.")
     # Unlike a candidate, a named baseline keeps its own models: both sides may need their own.
     has_own = text in settings.targets and settings.targets[text].model_repository
-    if models := settings.baseline_models or (None if has_own else typed.model_repository):
-        baseline = _with_models(baseline, models)
+    if typed.model_repository and not has_own:
+        baseline = with_models(baseline, typed.model_repository)
+    return _with_live_baseline(plan, baseline, settings.baseline_models)
+
+
+def _same_server(targets: Sequence[PlannedTarget]) -> PlannedTarget:
+    """The baseline of a gate in which only the models differ."""
+    fix = "Name its server with --servecheck-baseline=SPEC."
+    if len(targets) > 1:
+        cause = f"The baseline's models could run on any of {len(targets)} targets."
+        raise BadInput(cause, f"{fix} For no gate, leave SPEC empty.")
+    if targets[0].how == "url":
+        raise BadInput("A running server cannot serve the baseline's models beside its own.", fix)
+    if not targets[0].settings.model_repository:
+        cause = "The baseline has models, and the candidate has none."
+        raise BadInput(cause, "Name them with --servecheck-models=DIR.")
+    return targets[0]
+
+
+def _with_live_baseline(
+    plan: Plan, baseline: PlannedTarget, models: GitModels | Path | str | None
+) -> Plan:
+    if isinstance(models, GitModels):
+        plan = replace(plan, committed=models)
+        models = _folder_in_git(baseline, plan.targets, models)
+    if models:
+        baseline = with_models(baseline, models)
     name = baseline_name(baseline.spec, [target.spec for target in plan.targets])
     return replace(plan, targets=(replace(baseline, baseline_as=name), *plan.targets))
 
 
-def _with_models(target: PlannedTarget, repository: Path | str) -> PlannedTarget:
+def _folder_in_git(
+    baseline: PlannedTarget, candidates: Sequence[PlannedTarget], models: GitModels
+) -> Path:
+    """The baseline's own, or else the one that its candidates have."""
+    if baseline.how == "url":
+        cause = f"The baseline is a running server, which would not serve the models of {models}."
+        raise BadInput(cause, "Name a release or an image as the baseline.")
+    own = baseline.settings.model_repository
+    folders = {own} if own else {each.settings.model_repository for each in candidates} - {None}
+    if len(folders) > 1:
+        raise BadInput(
+            f"The candidates have {len(folders)} folders of models, and {models} stands for one.",
+            "Gate one target at a time, or give the baseline its own 'model-repository'.",
+        )
+    if not isinstance(folder := next(iter(folders), None), Path):
+        cause = f"{models} is the commit's copy of your models' folder, and no folder is named."
+        raise BadInput(cause, "Name it with --servecheck-models=DIR.")
+    return folder
+
+
+def with_models(target: PlannedTarget, repository: Path | str) -> PlannedTarget:
     chosen = {"model_repository": repository}
     return replace(target, settings=target.settings.model_copy(update=chosen))
 

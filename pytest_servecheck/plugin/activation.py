@@ -11,6 +11,7 @@ import pytest
 from pytest_servecheck.core.errors import BadInput, ServecheckError
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.harness.boot import RunContext
+from pytest_servecheck.harness.commits.baseline import check_out_once, with_checkout
 from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.saved_tensors import load_tensors
@@ -62,11 +63,15 @@ def _begin_run(config: pytest.Config) -> Run:
     replay = load_tensors(here / saved_input) if saved_input else None
     plan = make_plan(given, here)
     if hasattr(config, "workerinput"):
-        return Run(plan, RunFolder(Path(config.workerinput[RUN_FOLDER_INPUT])), replay)
-    reap_dead_runs()
-    folder = RunFolder.create()
-    config.add_cleanup(folder.close)
-    return Run(plan, folder, replay)
+        folder = RunFolder(Path(config.workerinput[RUN_FOLDER_INPUT]))
+    else:
+        reap_dead_runs()
+        folder = RunFolder.create()
+        config.add_cleanup(folder.close)
+    if not plan.committed:
+        return Run(plan, folder, replay)
+    checkout = check_out_once(plan, folder, here)
+    return Run(with_checkout(plan, checkout), folder, replay, checkout)
 
 
 def _show_progress(config: pytest.Config, text: str) -> None:

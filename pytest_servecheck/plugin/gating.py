@@ -80,6 +80,9 @@ class Gating:
         for planned in filter(has_models, self._run.plan.targets):
             own = by_selector(report.results, planned.spec).values()
             targets[planned.spec].model_files = _unrecorded_files(planned, own)
+        if checkout := self._run.checkout:
+            baseline = targets[self._run.plan.targets[0].spec]
+            baseline.models_from, baseline.shared_files = checkout.label, checkout.shared
         gates = [
             (
                 self._gate(spec, targets, report.results),

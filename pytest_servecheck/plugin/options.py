@@ -38,8 +38,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Gate the targets against this one, or against a stored report. Empty: no gate.",
     },
     "baseline-models": {
-        "metavar": "DIR",
-        "help": "A live baseline's models, where they differ. They are paired by name.",
+        "metavar": "DIR_OR_git:REF",
+        "help": "The baseline's models, from a folder or a commit. Alone, it gates only models.",
     },
     "report": {
         "metavar": "DIR",

@@ -70,7 +70,10 @@ class Reporting:
         plan = self._run.plan
         origin = f"settings from {plan.settings_file}" if plan.settings_file else "default settings"
         last = f"servecheck: gpu {plan.settings.gpu}, {origin}"
-        baseline = [f"servecheck: the baseline is {plan.settings.baseline}"] * plan.is_gate
+        named = plan.settings.baseline or plan.targets[0].spec
+        if self._run.checkout:
+            named += f", with the models of {self._run.checkout.label}"
+        baseline = [f"servecheck: the baseline is {named}"] * plan.is_gate
         return [printable(line) for line in (*self._header, *baseline, last)]
 
     # Before all others, since a gate changes what they are to count and show.

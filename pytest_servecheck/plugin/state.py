@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.harness.commits.baseline import Checkout
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.lanes import Ended
 from pytest_servecheck.harness.plan import Plan, PlannedTarget
@@ -23,6 +24,8 @@ class Run:
     plan: Plan
     folder: RunFolder
     replay: Tensors | None
+    # Set where the baseline's models are a commit's.
+    checkout: Checkout | None = None
 
     @property
     def recorder(self) -> Recorder:

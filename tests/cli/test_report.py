@@ -88,7 +88,10 @@ def test_shards_of_a_gate_get_one_verdict_and_stay_a_baseline(merge, tmp_path):
     code, report = merge(shard("m", 1), shard("n", 1.01), shard("m", 1))
 
     [verdict] = report.verdicts
-    assert (code, verdict.headline) == (1, "2 of 2 models compared. BLOCKED: old to new (no change found)")
+    assert (code, verdict.headline) == (
+        1,
+        "2 of 2 models compared. BLOCKED: old to new (no change found)",
+    )
     assert [each.model for each in verdict.blocking] == ["n"]
     assert main(["compare", str(tmp_path / "out"), str(tmp_path / "out")]) == 0
 

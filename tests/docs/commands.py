@@ -70,6 +70,7 @@ COMMANDS = {
     "docs/guides/gate.md": (
         folders.an_upgrade,
         Parsed("baseline=triton:24.10", IMAGE),
+        Runs("models=git:HEAD", rules("model.outputs:shifted")),
         Runs("baseline=today", rules("model.loads", "model.outputs"), exit_code=1),
         Runs("report=baseline", rules("model.outputs:shifted")),
         Runs("git add"),

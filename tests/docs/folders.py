@@ -6,6 +6,7 @@ import shutil
 from tests.artifacts.onnx_files import onnx_model
 from tests.diagnosis.support import EXAMPLES, write_model
 from tests.docs.pages import blocks_of
+from tests.committing import commit
 from tests.report.building import plain_report, store
 from tests.running import PROJECT, run_command, write_files
 from tests.user_models.faulty_models import FAULTY
@@ -71,7 +72,7 @@ def an_upgrade(folder):
     write_project(folder / "next", changed)
     with (folder / "pyproject.toml").open("a") as settings:
         settings.write('target = "triton+local:2.51"\n' + _TODAY_AND_NEXT)
-    assert run_command(folder, ["git", "init", "--quiet"]).exit_code == 0
+    commit(folder)
 
 
 def a_report_of_releases(folder):

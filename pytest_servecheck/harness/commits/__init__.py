@@ -1,0 +1,1 @@
+"""A baseline's models from a commit. The user's repository is only read."""
