@@ -26,5 +26,3 @@ def commit(folder, files=None):
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--message=A change")
     return folder
-
-

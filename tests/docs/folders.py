@@ -4,11 +4,11 @@ import re
 import shutil
 
 from tests.artifacts.onnx_files import onnx_model
+from tests.committing import commit
 from tests.diagnosis.support import EXAMPLES, write_model
 from tests.docs.pages import blocks_of
-from tests.committing import commit
 from tests.report.building import plain_report, store
-from tests.running import PROJECT, run_command, write_files
+from tests.running import PROJECT, write_files
 from tests.user_models.faulty_models import FAULTY
 from tests.user_models.writing import config, model, write_project
 
