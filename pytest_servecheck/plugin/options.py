@@ -38,8 +38,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Gate the targets against this one, or against a stored report. Empty: no gate.",
     },
     "baseline-models": {
-        "metavar": "DIR_OR_git:REF",
-        "help": "The baseline's models, from a folder or a commit. Alone, it gates only models.",
+        "metavar": "DIR",
+        "help": "The old models: a folder, or git:REF. With no baseline, on the same server.",
     },
     "report": {
         "metavar": "DIR",
