@@ -32,7 +32,9 @@ def losses(old: TargetRecord, new: TargetRecord) -> Iterator[Difference]:
         text = f"The baseline ran on a GPU, and the candidate's device is {new.device}."
         yield Difference(rule="gate.device", text=text)
     is_stand_in = "build" in old.stack and "build" not in new.stack
-    ours = " The baseline had a hosted stand-in for it, and the candidate has nothing." * is_stand_in
+    ours = (
+        " The baseline had a hosted stand-in for it, and the candidate has nothing." * is_stand_in
+    )
     for loss in lost_backends(with_backends_to_keep(old, new), new):
         yield loss.model_copy(update={"text": loss.text + ours})
 
