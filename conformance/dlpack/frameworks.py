@@ -24,8 +24,8 @@ from pytest_servecheck.model_zoo.dlpack_framework import dlpack_framework
 from pytest_servecheck.model_zoo.dlpack_framework.bridges import dtype_name
 from pytest_servecheck.model_zoo.dlpack_roundtrip.views import View, dense
 
-_ON_GPU = ("torch-cuda", "cupy")
-_FRAMEWORKS = ("torch", "tensorflow", *_ON_GPU)
+ON_GPU = ("torch-cuda", "cupy")
+_FRAMEWORKS = ("torch", "tensorflow", *ON_GPU)
 _COMMON = ("FP32", "FP16", "INT64", "UINT8")
 # Older frameworks lack the last three, and each must be able to end as not run by itself.
 _KINDS = {
@@ -97,7 +97,7 @@ def test_dense_tensor_of_a_framework_is_accepted(
 
 @rule("dlpack.framework-views", source=BACKEND_DOCS, needs=EXPORT, risk="load")
 @cases("view", _VIEWS)
-@each("framework", ("torch", *_ON_GPU))
+@each("framework", ("torch", *ON_GPU))
 def test_view_of_a_framework_is_right_or_refused(
     server: Server, framework: str, view: View
 ) -> None:
@@ -130,12 +130,12 @@ def _dense_views(framework: str, datatypes: tuple[str, ...]) -> list[View]:
         dense(*shape).of(datatype)
         for datatype in datatypes
         for shape in shapes_for(datatype)
-        if framework not in _ON_GPU or (shape and all(shape))
+        if framework not in ON_GPU or (shape and all(shape))
     ]
 
 
 def _model_with(server: Server, framework: str) -> Model:
-    if framework in _ON_GPU:
+    if framework in ON_GPU:
         server.require("gpu")
     package = framework.partition("-")[0]
     # CuPy is published under a name for each version of CUDA.

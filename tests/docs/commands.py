@@ -47,6 +47,8 @@ COMMANDS = {
         Parsed("export", BINARY),
         Parsed("test_live.py", BINARY),
         Parsed("tfserving.record", BINARY),
+        Parsed("gpu -- fetch", "downloads 170 MiB; tests/gpu runs it under `-m matrix`"),
+        Parsed("tests.gpu", "needs a GPU"),
         Parsed("uv pip compile", "needs an index that gives each file's date"),
         Parsed("tox -e lock", OWN_LOCK),
         Parsed("--upgrade", OWN_LOCK),

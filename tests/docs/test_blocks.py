@@ -139,7 +139,8 @@ def is_there(word):
     if extra := re.fullmatch(r"\.\[(\w+)]", word):
         return extra[1] in read_toml(PROJECT / "pyproject.toml")["project"]["optional-dependencies"]
     if re.match(r"(tests|benchmarks)\.", word):
-        word = f"{word.replace('.', '/')}.py"
+        module = word.replace(".", "/")
+        word = f"{module}/__main__.py" if (PROJECT / module).is_dir() else f"{module}.py"
     homes = (PROJECT, PROJECT / "examples/downstream")
     return not word.endswith((".py", ".yaml")) or any((home / word).exists() for home in homes)
 
