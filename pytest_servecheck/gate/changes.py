@@ -30,6 +30,7 @@ def enter_changes(old: Side, new: Side, verdict: Verdict) -> None:
     verdict.model_changes = list(_model_changes(old, new))
     verdict.stack_changes = [*(line for _, line in stack), *backends.values()]
     verdict.package_changes = package_changes(old.target, new.target)
+    verdict.shared_paths = len(old.target.shared_files)
     words = [word for word, _ in stack]
     words += ["models"] * bool(verdict.model_changes)
     words += backends

@@ -70,7 +70,7 @@ class Reporting:
         plan = self._run.plan
         origin = f"settings from {plan.settings_file}" if plan.settings_file else "default settings"
         last = f"servecheck: gpu {plan.settings.gpu}, {origin}"
-        named = plan.settings.baseline or plan.targets[0].spec
+        named = plan.settings.baseline or plan.targets[-1].spec
         if self._run.checkout:
             named += f", with the models of {self._run.checkout.label}"
         baseline = [f"servecheck: the baseline is {named}"] * plan.is_gate

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
+from pytest_servecheck.core.text import counted
+
 Change = Literal["regressed", "fixed", "same", "new"]
 # Named after its content, in the folder `recordings` beside the report.
 TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
@@ -127,6 +129,8 @@ class Verdict(BaseModel):
     basis: list[str] = []
     # What differs between the sides, in a word each: "server", "models". None if nobody looked.
     changed: list[str] | None = None
+    # How many paths both sides got from the working tree, where the baseline is a commit's.
+    shared_paths: int = 0
     model_changes: list[str] = []
     package_changes: list[str] = []
 
@@ -137,7 +141,10 @@ class Verdict(BaseModel):
         title = f"{compared}. {answer}: {self.baseline} to {self.target}"
         # Two specs say by themselves that the server changed. Two names of targets do not.
         are_specs = ":" in self.baseline and ":" in self.target and "(" not in self.baseline
-        if self.changed is None or (self.changed == ["server"] and are_specs):
+        is_said = self.changed == ["server"] and are_specs and not self.shared_paths
+        if self.changed is None or is_said:
             return title
         what = f"changed: {', '.join(self.changed)}" if self.changed else "no change found"
+        if self.shared_paths:
+            what += f"; {counted(self.shared_paths, 'shared path')} not compared"
         return f"{title} ({what})"

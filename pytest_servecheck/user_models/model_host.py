@@ -63,6 +63,8 @@ class ModelHost:
         self.tally = Tally()
         # The models that ask for a GPU, and whose copies were given the CPU.
         self._moved: set[str] = set()
+        # For each model, the hosted ones that were loaded with it and whose files we have not read.
+        self._hosted_elsewhere: dict[str, dict[str, str]] = {}
         # The models whose answers follow their sequence's id.
         self.follow_ids: set[str] = set()
 
@@ -142,14 +144,30 @@ class ModelHost:
                     names, max(map(self.load_timeout, self._known.values()))
                 )
             self._loaded_on = server
+            if server.spec.hosted and server.claims("model-control"):
+                self._hosted_elsewhere[model.name] = self._hosted_without_folder(server)
+                self.mark_in_use(server, model)
         return server
+
+    def _hosted_without_folder(self, server: Server) -> dict[str, str]:
+        """Their runtimes, by name. Such a model is in a remote repository, or in a further one."""
+        ready = {each.name for each in server.index() if each.state == "READY"}
+        unread = ready - {name for name, each in self._known.items() if each.folder}
+        return {
+            name: runtime
+            for name in sorted(unread)
+            for runtime in server.spec.hosted
+            if runtime in str(server.client().model_metadata(name).body.get("platform"))
+        }
 
     def mark_in_use(self, server: Server, model: UserModel) -> None:
         """For the result, which says whether a hosted backend ran the model or one it calls."""
         touched = server.repository.touched
-        for each in self.group(model):
-            touched.pop(each.name, None)
-            touched[each.name] = Model(each.name, "", (), (), runtime=each.runtime)
+        elsewhere = self._hosted_elsewhere.get(model.name, {})
+        group = {each.name: each.runtime for each in self.group(model)}
+        for name in (*elsewhere, *group):
+            touched.pop(name, None)
+            touched[name] = Model(name, "", (), (), runtime=elsewhere.get(name) or group[name])
 
     def restart(self) -> None:
         """The next use gets a new server."""

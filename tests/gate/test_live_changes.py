@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 
 from tests.committing import commit, git
 from tests.running import run_servecheck
-from tests.user_models.writing import calling, config, ensemble, model, write_project
+from tests.user_models.writing import calling, check_models, config, ensemble, model, write_project
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def test_the_verdict_says_what_changed_in_every_format(gated):
     assert run.exit_code == 1, run
     for text in (run.output, *(each.replace("\\", "") for each in views)):
         assert "2 of 2 models compared. BLOCKED" in text
-        assert "(changed: models)" in text
+        assert "(changed: models; 1 shared path not compared)" in text
         assert "The first step that differs is clip" in text
         assert re.search("not compared: .*models/scale/1/w.bin", text)
     assert run.report["verdicts"][0]["model_changes"] == ["clip: '1/model.py'"]
@@ -54,6 +54,16 @@ def test_the_verdict_says_what_changed_in_every_format(gated):
 
 def test_whatever_calls_a_hosted_model_says_so(gated):
     assert [each["hosted"] for each in gated[1].results] == [True] * 4
+
+
+def test_so_does_an_ensemble_whose_step_is_in_a_further_repository(tmp_path):
+    write_project(tmp_path / "further", {"net": negating()})
+    settings = f'[tool.servecheck]\narguments = ["--model-repository={tmp_path}/further/models"]'
+    write_project(tmp_path, {"chain": ensemble("net")}, files={"pyproject.toml": settings})
+
+    result = check_models(tmp_path, "--servecheck-rule=model.answers").result("model.answers")
+
+    assert (result["outcome"], result["model"], result["hosted"]) == ("passed", "chain", True)
 
 
 def test_every_package_is_recorded(gated):
