@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from itertools import combinations
+from dataclasses import replace
+from itertools import chain, combinations
 
 import numpy as np
 
-from pytest_servecheck.conformance.model.support import ISSUES, outputs_of
+from pytest_servecheck.conformance.model.support import ISSUES, outputs_of, replayed
 from pytest_servecheck.conformance.support import expect, rule
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
@@ -21,7 +22,9 @@ from pytest_servecheck.user_models.inputs import Example
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.reference import Reference, ReferenceBroke, misreadings
+from pytest_servecheck.user_models.request_changes import RequestChanges
 from pytest_servecheck.user_models.signature import bad_setting
+from pytest_servecheck.user_models.traffic import Traffic
 
 _COMPARE = (
     "Compare the model's files, and the preparation of its inputs, with those that gave the "
@@ -34,21 +37,21 @@ def test_outputs_are_as_expected(runs: ModelRuns, model: UserModel, version: str
     """The outputs equal those that the samples expect, and lie in their ranges."""
     run = runs.of(model, version)
     ranges = {name: own.range for name, own in run.settings.outputs.items() if own.range}
-    samples = [(each, answer) for each, answer in run.answered if each.expected]
-    wanted = {*ranges, *(name for each, _ in samples for name in each.expected or ())}
-    if not wanted:
+    traffic = replayed(runs, run)
+    if not (ranges or traffic.has_expected):
         raise NotRun(
             "No values were given to hold the outputs against. Give a model's samples an "
             "'expected' file, or its outputs a 'range'."
         )
 
+    wanted = {*ranges}
     with Failures() as failures:
-        for answer, name, values in outputs_of(run, list(ranges)):
+        for answer, name, values in outputs_of(runs, run, list(ranges)):
             with failures.part(f"in {name}"):
                 _assert_in_range(name, values, ranges[name], answer)
-        for sample, answer in samples:
+        if traffic.has_expected:
             with failures.part():
-                _assert_as_sample_expects(run, sample, answer, explain=not failures.has_any)
+                wanted |= _assert_all_as_expected(runs, run, traffic)
     if skipped := wanted & run.faulty:
         raise NotRun(f"{model.label(version)} has failed already in {', '.join(sorted(skipped))}.")
 
@@ -62,20 +65,24 @@ def test_outputs_equal_the_reference(
     if not model.settings.reference:
         raise Unsupported("The settings name no 'reference'.")
     truth = Reference(model.settings.reference)
-    labelled = [(each.label, answer) for each, answer in run.answered]
+    samples = (each for each in replayed(runs, run) if each.answer.responses)
     further = (*run.rows, *run.varied.with_known_words, *run.varied.short_and_long)
+    labelled = [(each.label, answer) for each, answer in run.answered if each.recipe]
     labelled += [("a generated input", answer) for answer in further]
     labelled += [(variant.label, answer) for variant, answer in run.varied.answers]
 
     compared, broke = 0, []
     names: set[str] = set()
-    for number, (label, answer) in enumerate(labelled):
+    for label, answer, is_sample in chain(
+        ((each.example.label, each.answer, True) for each in samples),
+        ((label, answer, False) for label, answer in labelled),
+    ):
         served = {name: array for each in answer.responses for name, array in each.items()}
         try:
             right = truth(answer.inputs, served)
         except ReferenceBroke as error:
             broke.append(f"The reference {truth.label} broke on {label}: {error}")
-            if run.inputs.samples and number < len(run.answered):
+            if is_sample:
                 raise bad_setting(broke[-1]) from None
             continue
         for name in right.keys() - names:
@@ -105,6 +112,36 @@ def _assert_in_range(name: str, values: Array, bounds: tuple[float, float], answ
     expect(not outside.size, "out of range", observed, answer.exchange)
 
 
+def _assert_all_as_expected(runs: ModelRuns, run: ModelRun, traffic: Traffic) -> set[str]:
+    """Returns the outputs that some sample expects."""
+    __tracebackhide__ = True
+    changes, names = RequestChanges("expected", run.settings), set[str]()
+    try:
+        with Failures() as failures:
+            for each in traffic:
+                if not ((expected := each.example.expected) and each.answer.responses):
+                    continue
+                names |= expected.keys()
+                old = replace(each.logged, responses=[expected])
+                new = replace(each.logged, responses=[_whole(run, each.answer, list(expected))])
+                with failures.part():
+                    try:
+                        explain = not failures.has_any
+                        _assert_as_sample_expects(run, each.example, each.answer, explain=explain)
+                    except CheckFailed as failure:
+                        changes.add(old, new, list(failure.extent))
+                        raise
+                    changes.add(old, new)
+    except CheckFailed as failure:
+        if changes.changed and changes.compared > 1 and failure.symptom != "bad setting":
+            runs.by_request = found = changes.summary()
+            failure.discreetly = "\n".join([found.sentence(), *found.lines()])
+            failure.observed = f"{found.sentence()}\n{failure.observed}"
+            failure.evidence = "\n".join(found.lines())
+        raise
+    return names
+
+
 def _assert_as_sample_expects(
     run: ModelRun, sample: Example, answer: Answer, *, explain: bool
 ) -> None:
@@ -124,16 +161,20 @@ def _assert_as_sample_expects(
 
 
 def _assert_expected(run: ModelRun, answer: Answer, expected: Tensors, names: list[str]) -> None:
-    """A stream's responses are joined along axis 0. Of a sequence, the first response counts."""
     __tracebackhide__ = True
+    joined = Answer(answer.inputs, [_whole(run, answer, names)], answer.exchange)
+    run.assert_same(joined, Answer({}, [expected], ""), names, "other")
+
+
+def _whole(run: ModelRun, answer: Answer, names: list[str]) -> Tensors:
+    """A stream's responses are joined along axis 0. Of a sequence, the first response counts."""
     whole = dict(answer.responses[0]) if answer.responses else {}
     if run.signature.decoupled and not run.signature.sequence_id:
         for name in names:
             if parts := [each[name] for each in answer.responses if name in each]:
                 is_even = len({part.shape[1:] for part in parts}) == 1
                 whole[name] = np.concatenate(parts) if is_even else parts[-1]
-    joined = Answer(answer.inputs, [whole], answer.exchange)
-    run.assert_same(joined, Answer({}, [expected], ""), names, "other")
+    return whole
 
 
 def _why_unexpected(run: ModelRun, sample: Example, names: list[str]) -> tuple[str, str]:

@@ -25,10 +25,13 @@ def test_model_answers_the_saved_inputs(
     # First, so that a gate can name a changed signature where the requests are refused.
     check.recording = recorder.describe(run)
 
-    recorder.record(run, check.recording)
+    traffic = runs.traffic(run)
+    recorder.record(run, traffic, check.recording)
     if run.signature.steps:
         requests = load_requests(check.recording, recorder.folder)
         check.recording.steps = trace_steps(run.caller, requests)
 
     kinds = "requests and batches" if check.recording.batches else "requests"
     check.notes.append(f"Recorded {kinds}, with their answers, for a gate.")
+    if traffic.refused.changed:
+        check.notes.append(traffic.refused.sentence())

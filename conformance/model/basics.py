@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_servecheck.conformance.model.support import CONFIGURATION, ISSUES, outputs_of
+from pytest_servecheck.conformance.model.support import (
+    CONFIGURATION,
+    ISSUES,
+    outputs_of,
+    replayed,
+    telling_answers,
+)
 from pytest_servecheck.conformance.support import TRITON_DOCS, expect, rule
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
@@ -64,6 +70,8 @@ def test_model_answers(runs: ModelRuns, model: UserModel, version: str, check: C
     if run.signature.sequence_id:
         # A request that both starts and ends a sequence takes a path of its own.
         run.call(run.example.inputs, steps=1)
+    if (count := replayed(runs, run).count) > len(run.answered):
+        check.notes.append(f"Answered all {count:,} samples. The costly checks get these:")
     for example, _ in run.answered:
         shapes = [f"{name} {list(array.shape)}" for name, array in example.inputs.items()]
         check.notes.append(f"Answered {example.label}: {', '.join(shapes)}.")
@@ -81,11 +89,13 @@ def test_outputs_are_as_declared(runs: ModelRuns, model: UserModel, version: str
         raise Unsupported("The model declares no outputs, and its settings give no 'shape'.")
 
     breaches: Breaches = {}
-    for _, answer in run.answered:
+    evidence = ""
+    for answer in telling_answers(runs, run):
         breaches |= breaches_of(answer, signature, run.settings)
+        evidence = evidence or answer.exchange * bool(breaches)
     if breaches:
         run.faulty |= breaches.keys()
-        raise breach_failure(breaches, run.answer.exchange)
+        raise breach_failure(breaches, evidence)
 
 
 @rule("model.no-nan", source=f"{ISSUES}/4842", risk="none")
@@ -97,7 +107,7 @@ def test_no_surprise_nan(runs: ModelRuns, model: UserModel, version: str) -> Non
     if not names:
         raise Unsupported("The model has no float output that must be free of NaN.")
 
-    found = list(outputs_of(run, names))
+    found = list(outputs_of(runs, run, names))
     if not found:
         raise run.nothing_left()
     for answer, name, values in found:

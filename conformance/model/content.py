@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from pytest_servecheck.conformance.model.support import ISSUES
+from pytest_servecheck.conformance.model.support import ISSUES, telling_answers
 from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
@@ -30,7 +30,7 @@ def test_answers_look_sound(runs: ModelRuns, model: UserModel, version: str, che
     run = runs.of(model, version)
     if not run.outputs:
         raise run.nothing_left()
-    answers = [*(answer for _, answer in run.answered), *run.rows, *run.varied.short_and_long]
+    answers = [*telling_answers(runs, run), *run.rows, *run.varied.short_and_long]
     answers += [answer for variant, answer in run.varied.answers if variant.kind != "number"]
 
     found = list(oddities(answers, run.outputs))

@@ -8,8 +8,10 @@ from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.core.tensors import Array
 from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.model_run import ModelRun
+from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.rounding import Computation
 from pytest_servecheck.user_models.rows import unpadded
+from pytest_servecheck.user_models.traffic import Traffic
 
 CONFIGURATION = f"{TRITON_DOCS}/user_guide/model_configuration.md"
 ISSUES = "https://github.com/triton-inference-server/server/issues"
@@ -21,8 +23,29 @@ DECLARE = (
 )
 
 
-def outputs_of(run: ModelRun, names: list[str]) -> Iterator[tuple[Answer, str, Array]]:
-    for _, answer in run.answered:
+def replayed(runs: ModelRuns, run: ModelRun) -> Traffic:
+    """Every sample, sent. If some were refused, the first check to ask fails for it."""
+    __tracebackhide__ = True
+    traffic = runs.traffic(run)
+    if failure := traffic.take_refusal():
+        runs.by_request = refused = traffic.refused
+        failure.observed = failure.discreetly = f"The model is READY, and {refused.sentence()}"
+        failure.evidence = "\n".join([*failure.evidence.splitlines()[:1], *refused.lines()])
+        failure.extent = {"refused": refused.changed / refused.compared}
+        raise failure
+    return traffic
+
+
+def telling_answers(runs: ModelRuns, run: ModelRun) -> list[Answer]:
+    """The first answers and, of those to all other samples, the ones that look wrong."""
+    __tracebackhide__ = True
+    return [*(answer for _, answer in run.answered), *replayed(runs, run).suspects.values()]
+
+
+def outputs_of(
+    runs: ModelRuns, run: ModelRun, names: list[str]
+) -> Iterator[tuple[Answer, str, Array]]:
+    for answer in telling_answers(runs, run):
         for response in answer.responses:
             for name in (name for name in names if name in response and name not in run.faulty):
                 yield answer, name, response[name]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +15,7 @@ from pydantic import (
     Field,
     FiniteFloat,
     PlainValidator,
+    PrivateAttr,
     StrictBool,
     StrictFloat,
     StrictInt,
@@ -114,7 +116,7 @@ BaselineModels = Annotated[GitModels | Path | str, PlainValidator(_baseline_mode
 Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)]
 Outputs = Annotated[OneOrMore[str], BeforeValidator(_some_or_every)]
 Scalar = StrictBool | StrictInt | StrictFloat | StrictStr
-# One file that holds every tensor, or a file for each, by name.
+# One file, folder or glob that holds every tensor, or one for each, by name.
 TensorFiles = LocalPath | Mapping[str, LocalPath]
 _Size = Annotated[int, Field(ge=0, lt=2**31)]
 _Bound = Annotated[FiniteFloat, Field(ge=0)]
@@ -150,12 +152,36 @@ class OutputSettings(Table):
 
 class Sample(Table):
     inputs: TensorFiles
-    expected: TensorFiles | None = None
+    # None takes the responses that are kept with the requests, and False leaves them aside.
+    expected: TensorFiles | Literal[False] | None = None
+    each_row: StrictBool = False
+    _home: Path = PrivateAttr(Path())
+    _chosen: tuple[str, ...] = PrivateAttr(())
 
     @model_validator(mode="before")
     @classmethod
     def _accept_a_lone_file(cls, table: Any) -> Any:
         return {"inputs": table} if isinstance(table, str) else table
+
+    @model_validator(mode="after")
+    def _note_the_folder(self, info: ValidationInfo) -> Sample:
+        self._home = _folder(info) if info.context else self._home
+        return self
+
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """The origins of the only requests to send. Empty for all."""
+        return self._chosen
+
+    def narrowed_to(self, origins: tuple[str, ...]) -> Sample:
+        narrowed = self.model_copy()
+        narrowed._chosen = origins
+        return narrowed
+
+    def name_of(self, file: Path) -> str:
+        """As the settings would write it, so that it is the same in every checkout."""
+        name = str(file).removeprefix(f"{self._home}{os.sep}")
+        return name.encode(errors="backslashreplace").decode()
 
     def files(self) -> list[Path]:
         sides = [side for side in (self.inputs, self.expected) if side]
@@ -166,6 +192,8 @@ class Sample(Table):
 
 class ModelSettings(Table):
     samples: Annotated[OneOrMore[Sample], BeforeValidator(_sample_list)] = ()
+    # No value of a request or an answer is shown or saved.
+    private: StrictBool = False
     inputs: Mapping[str, InputSettings] = {}
     outputs: Mapping[str, OutputSettings] = {}
     # For each output that has no comparison of its own.
@@ -185,6 +213,10 @@ class ModelSettings(Table):
 
     def overlaid_with(self, other: ModelSettings) -> ModelSettings:
         return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
+
+    def narrowed_to(self, origins: tuple[str, ...]) -> ModelSettings:
+        samples = tuple(each.narrowed_to(origins) for each in self.samples)
+        return self.model_copy(update={"samples": samples})
 
     def input(self, name: str) -> InputSettings:
         return self.inputs.get(name) or InputSettings()

@@ -38,6 +38,8 @@ class CheckFailed(AssertionError):
         self.evidence = evidence
         self.fix = fix
         self.extent: dict[str, float] = {}
+        # What was observed, with no value of a request or an answer.
+        self.discreetly = ""
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.observed, self.cause, self.evidence, self.fix]))

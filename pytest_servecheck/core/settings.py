@@ -133,6 +133,8 @@ class Settings(TargetSettings):
     targets: Mapping[str, NamedTarget] = {}
     only: OneOrMore[str] = ()
     rule: OneOrMore[str] = ()
+    # The only samples to send, each by its origin.
+    request: OneOrMore[str] = ()
     frameworks: OneOrMore[Framework] = ("onnx",)
     report: LocalPath | None = None
     gpu: GpuMode = "auto"
@@ -168,6 +170,8 @@ class Settings(TargetSettings):
         models = dict(self.models)
         for model, own in tables[-1].models.items():
             models[model] = models.get(model, own).overlaid_with(own)
+        if self.request:
+            models = {model: own.narrowed_to(self.request) for model, own in models.items()}
         return TargetSettings().model_copy(update={**update, "models": models})
 
 

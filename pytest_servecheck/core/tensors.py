@@ -39,6 +39,7 @@ FLOATS = ("FP16", "BF16", "FP32", "FP64")
 LONE_INPUT = "input-0"
 MAX_AXES = 64
 
+_DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")
 
 
@@ -56,9 +57,8 @@ class TensorSpec:
 def datatype_of(array: Array) -> str:
     if array.dtype.kind in "OSU":
         return "BYTES"
-    for name, dtype in DTYPES.items():
-        if array.dtype.newbyteorder("=") == dtype or array.dtype == dtype:
-            return name
+    if name := _DATATYPES.get(array.dtype) or _DATATYPES.get(array.dtype.newbyteorder("=")):
+        return name
     raise TypeError(f"{array.dtype} is no inference datatype. Use one of {', '.join(DTYPES)}.")
 
 
@@ -92,8 +92,11 @@ def to_raw(array: Array) -> bytes:
 
 def from_raw(raw: bytes, datatype: str, shape: Sequence[int]) -> Array:
     """The inverse of `to_raw`. Raises ValueError unless `raw` fills the shape exactly."""
-    flat = _split(raw) if datatype == "BYTES" else np.frombuffer(raw, DTYPES[datatype]).copy()
-    return with_shape(flat, shape)
+    return with_shape(flat_from_raw(raw, datatype), shape)
+
+
+def flat_from_raw(raw: bytes, datatype: str) -> Array:
+    return _split(raw) if datatype == "BYTES" else np.frombuffer(raw, DTYPES[datatype]).copy()
 
 
 def tensors_to_json(tensors: Tensors) -> dict[str, Any]:
@@ -105,8 +108,17 @@ def tensors_from_json(entries: Mapping[str, Any]) -> Tensors:
     return {name: _from_entry(entry) for name, entry in entries.items()}
 
 
+def without_secrets(array: Array) -> Array:
+    return _with_texts(array, with_stand_ins)
+
+
+def with_secrets(array: Array) -> Array:
+    """The inverse of `without_secrets`, for those that this process knows."""
+    return _with_texts(array, without_stand_ins)
+
+
 def _to_entry(array: Array) -> dict[str, Any]:
-    raw = to_raw(_with_texts(array, with_stand_ins))
+    raw = to_raw(without_secrets(array))
     entry = {
         "datatype": datatype_of(array),
         "shape": array.shape,
@@ -117,7 +129,7 @@ def _to_entry(array: Array) -> dict[str, Any]:
 
 def _from_entry(entry: Mapping[str, Any]) -> Array:
     array = from_raw(base64.b64decode(entry["base64"]), entry["datatype"], entry["shape"])
-    return _with_texts(array, without_stand_ins) if entry.get("masked") else array
+    return with_secrets(array) if entry.get("masked") else array
 
 
 def _with_texts(array: Array, change: Callable[[bytes], bytes]) -> Array:

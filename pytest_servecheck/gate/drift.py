@@ -17,6 +17,7 @@ from pytest_servecheck.gate.noise import margin, shifted_under_noise
 from pytest_servecheck.gate.pairing import Pair
 from pytest_servecheck.report.gate_records import Drift
 from pytest_servecheck.user_models.comparison import Comparer
+from pytest_servecheck.user_models.measures import meaning_of
 from pytest_servecheck.user_models.rounding import errors_of
 
 _QUANTILES = np.linspace(0, 1, 21)
@@ -38,6 +39,7 @@ class DriftMeter:
         self.name, self.pairs = name, pairs
         self._filled = [each for each in pairs if each.old.size]
         self._batched, self._own = batched, settings.comparison(name)
+        self._settings = settings
         self._comparer = Comparer(settings, device, batched=batched)
         self.rounding = self._comparer.rounding(name)
         for pair in pairs:
@@ -47,7 +49,7 @@ class DriftMeter:
         """Raises CheckFailed if the user's own comparison breaks, or cannot fail."""
         name, pairs = self.name, self._filled
         self._comparer.require_able_to_fail(name, [each.old for each in pairs])
-        calm = [_without_noise(each) for each in pairs]
+        calm = [without_noise(each) for each in pairs]
         differs = [mismatches(new, p.old, EXACT) for new, p in zip(calm, pairs, strict=True)]
         drift = Drift(
             output=name,
@@ -59,12 +61,14 @@ class DriftMeter:
         if not pairs:
             return drift
         if datatype_of(pairs[0].old) == "BYTES":
-            drift.where = _place(name, pairs, differs) if drift.differing else ""
+            drift.where = self._place(differs) if drift.differing else ""
             return drift
         errors = [errors_of(each.new, each.old) for each in pairs]
         _enter_errors(drift, pairs, errors)
+        if meaning_of(name, pairs[0].old, self._settings) == "embedding":
+            drift.top_class_changed = None
         if any(each.any() for each in errors):
-            drift.where = _place(name, pairs, errors)
+            drift.where = self._place(errors)
             if not self._own and datatype_of(pairs[0].old) in FLOATS:
                 self._enter_columns(drift, calm, errors)
         return drift
@@ -111,7 +115,16 @@ class DriftMeter:
         # The largest error may be the rounding of a large value.
         shares = [size / each.allowed for size, each in zip(errors, limits, strict=True)]
         if drift.drifted:
-            drift.where = _place(self.name, pairs, shares)
+            drift.where = self._place(shares)
+
+    def _place(self, errors: Sequence[Array]) -> str:
+        both = zip(self._filled, errors, strict=True)
+        pair, error = max(both, key=lambda each: each[1].max(initial=0))
+        worst = int(error.argmax())
+        index = ", ".join(str(axis) for axis in np.unravel_index(worst, error.shape))
+        old, new = (_shown(side.item(worst)) for side in (pair.old, pair.new))
+        values = "" if self._settings.private else f", from {old} to {new}"
+        return f"{pair.call.label}, {self.name}[{index}]{values}"
 
     def _named(self, moved: Sequence[tuple[Columns, int]]) -> list[str]:
         """Along the axis on which they are the smallest share, and none where that is all."""
@@ -147,7 +160,7 @@ def describe_drift(drift: Drift) -> str:
     return f"{'; '.join(parts)}."
 
 
-def _without_noise(pair: Pair) -> Array:
+def without_noise(pair: Pair) -> Array:
     """The new values, with the old one wherever noise explains the difference."""
     if pair.old_spread is None:
         return pair.new
@@ -168,14 +181,6 @@ def _enter_errors(drift: Drift, pairs: Sequence[Pair], errors: Sequence[Array]) 
             (_numbers(each.old).argmax(-1) != _numbers(each.new).argmax(-1)).any()
             for each in classes
         )
-
-
-def _place(name: str, pairs: Sequence[Pair], errors: Sequence[Array]) -> str:
-    pair, error = max(zip(pairs, errors, strict=True), key=lambda both: both[1].max(initial=0))
-    worst = int(error.argmax())
-    index = ", ".join(str(axis) for axis in np.unravel_index(worst, error.shape))
-    old, new = (_shown(side.item(worst)) for side in (pair.old, pair.new))
-    return f"{pair.call.label}, {name}[{index}], from {old} to {new}"
 
 
 def _shown(value: object) -> str:

@@ -13,7 +13,10 @@ from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.drift import DriftMeter, describe_drift
 from pytest_servecheck.gate.noise import has_grown, is_too_noisy
 from pytest_servecheck.gate.pairing import Call, pair_outputs, read_calls, read_sensitivity
+from pytest_servecheck.gate.replay import Replay, ReplayJudge, SideAnswers
 from pytest_servecheck.report.gate_records import Drift, Recording
+from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.user_models.comparison import Comparer
 from pytest_servecheck.user_models.model_run import is_among
 
 SYMPTOMS = _SIGNATURE, _FORM, _DRIFT = "changed signature", "changed output", "drift"
@@ -28,6 +31,7 @@ class Comparison:
     # What was not compared, and does not keep the rest from counting.
     lacks: list[str] = field(default_factory=list)
     drift: list[Drift] = field(default_factory=list)
+    by_request: ByRequest | None = None
 
 
 def compare_recordings(
@@ -64,8 +68,26 @@ def compare_recordings(
     for meter in (each for each in meters if each.name in sensitivity):
         meter.rounding.scales.learn_sensitivity(*sensitivity[meter.name])
     measured = [meter for meter in meters if _measure(meter, old, new, found)]
+    comparer = Comparer(settings, device, batched=bool(old.max_batch))
+    for meter in meters:
+        comparer.share_rounding(meter.name, meter.rounding)
+    sides = SideAnswers(old, folders[0], before), SideAnswers(new, folders[1], after)
+    try:
+        replay = ReplayJudge(old, pairs, settings, comparer).compare(*sides)
+    except CheckFailed as failure:
+        found.obstacles += [failure.observed] * (failure.observed not in found.obstacles)
+        return found
+    _enter_replay(replay, old, new, found)
+    # The figures of an output that only a request beyond the saved ones shows to have moved.
+    for place, drift in enumerate(found.drift):
+        if not drift.drifted and (pair := replay.first_changed.get(name := drift.output)):
+            meter = DriftMeter(
+                name, [*pairs[name], pair], settings, device, batched=bool(old.max_batch)
+            )
+            found.drift[place] = meter.measure(drift.noise).model_copy(update={"drifted": True})
     if not (found.faults or found.obstacles):
-        _require_evidence(measured, sum(not call.rows for call, _ in calls), found)
+        requests = sum(not call.rows for call, _ in calls)
+        _require_evidence(measured, requests, found, replay.depends_on_input)
     if random := [name for name in pairs if is_among(name, settings.random)]:
         found.lacks.append(f"Not for the values of {', '.join(random)}, declared random, in")
     return found
@@ -78,10 +100,6 @@ def _find_gaps(
     after: Mapping[str, Call],
     found: Comparison,
 ) -> None:
-    if unseen := [call.sample for key, call in after.items() if call.sample and key not in before]:
-        found.obstacles.append(
-            f"The baseline never saw {listed(unseen)}. Record it again with these samples."
-        )
     if not new.samples:
         found.lacks.append("Generated inputs only, which may reach less than samples would, in")
     has_batches = any(call.rows and key in after for key, call in before.items())
@@ -90,6 +108,28 @@ def _find_gaps(
         found.lacks.append(f"Not for batches, of which the {side} has recorded none, in")
     if any(old.noise.values()) and not old.means:
         found.lacks.append("Single answers, since the baseline has no means over its noise, in")
+
+
+def _enter_replay(replay: Replay, old: Recording, new: Recording, found: Comparison) -> None:
+    if replay.only_new.count:
+        found.obstacles.append(
+            f"The baseline never saw {replay.only_new}. Record it again with these samples."
+        )
+    if new.narrowed:
+        found.lacks.append("Only the samples that --servecheck-request names, in")
+    elif replay.only_old.count:
+        found.obstacles.append(
+            f"The candidate was not sent {replay.only_old}, which the baseline was. Give it the "
+            "same samples, or record the baseline again."
+        )
+    if replay.refused_by_both:
+        found.lacks.append("Not for the samples that both sides refuse, in")
+    if any(old.noise.values()) and replay.changes.compared > len(old.samples):
+        found.lacks.append("Single answers to most samples, so within their noise, in")
+    if replay.changes.compared:
+        found.by_request = replay.changes.summary()
+    if found.by_request and found.by_request.changed:
+        found.faults[next(iter(found.faults), _DRIFT)].append(found.by_request.sentence())
 
 
 def _measure(meter: DriftMeter, old: Recording, new: Recording, found: Comparison) -> bool:
@@ -115,12 +155,14 @@ def _measure(meter: DriftMeter, old: Recording, new: Recording, found: Compariso
     return True
 
 
-def _require_evidence(meters: Sequence[DriftMeter], requests: int, found: Comparison) -> None:
+def _require_evidence(
+    meters: Sequence[DriftMeter], requests: int, found: Comparison, samples_differ: bool
+) -> None:
     if not any(pair.has_values for meter in meters for pair in meter.pairs):
         found.obstacles.append("It has no values to compare: its outputs are random, empty or NaN.")
     elif requests == 1:
         found.lacks.append("One request only, in")
-    elif not any(meter.depends_on_input(requests) for meter in meters):
+    elif not (samples_differ or any(meter.depends_on_input(requests) for meter in meters)):
         found.obstacles.append(
             f"It gave one answer to all {requests} inputs, so they may reach nothing of what it "
             "computes. Give it two samples that it answers differently."

@@ -9,6 +9,7 @@ from pytest_servecheck.core.gate_settings import MaxRatio
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import labelled, printable
+from pytest_servecheck.gate.changes import stack_changes
 from pytest_servecheck.gate.checks import Finding, why
 from pytest_servecheck.gate.costs import compare_costs
 from pytest_servecheck.gate.coverage import stands_as_default
@@ -19,7 +20,6 @@ from pytest_servecheck.gate.models import (
     signature_changes,
 )
 from pytest_servecheck.gate.sides import Side, version_of
-from pytest_servecheck.gate.stack import stack_changes
 from pytest_servecheck.report.gate_records import Change, Difference, Recording
 from pytest_servecheck.report.records import OUTPUTS, Result, TargetRecord
 
@@ -44,6 +44,9 @@ class OutputsJudge:
         if not (after and after.outputs and new.outcome is Outcome.PASSED):
             changes = signature_changes(before, after) if before and after else ()
             return Finding(change, True, " ".join([f"Not compared{why(new)}", *changes]))
+        if before and before.private and not before.outputs:
+            reason = "The baseline was recorded with private = true, so it holds no answers."
+            return _left_out(new, change, f"Not compared: {reason} Gate against a live one.")
         if not (old and before and before.outputs):
             reason = f"on the baseline{why(old)}" if old else "with the baseline, which lacks it."
             return _left_out(new, change, f"Not compared {reason}")
@@ -52,6 +55,7 @@ class OutputsJudge:
             return Finding("new", False, new.message, is_compared=True)
         compared = compare_recordings(before, after, self._folders, settings)
         new.drift, files = compared.drift, changed_files(before, after)
+        new.by_request = compared.by_request
         versions = self._changed_version(old, new)
         if compared.faults:
             cause = f"Likely: {files[0].lower()}{files[1:]}" if files else self._stack_of(target)
@@ -62,6 +66,7 @@ class OutputsJudge:
             found = _left_out(new, "same", f"Not compared: {' '.join(compared.obstacles)}")
         else:
             new.message = f"As on the baseline, in {', '.join(each.output for each in new.drift)}."
+            new.message += f" {new.by_request.headline}." if new.by_request else ""
             found = Finding("same", False, new.message)
         objections, warnings = self._weigh(before, after, new)
         return replace(
@@ -103,11 +108,14 @@ class OutputsJudge:
 def _regressed(new: Result, compared: Comparison, cause: str, target: TargetRecord) -> Finding:
     sentences = [text for texts in compared.faults.values() for text in texts] + compared.obstacles
     new.outcome, new.symptom = Outcome.FAILED, next(iter(compared.faults))
+    found = compared.by_request if compared.by_request and compared.by_request.changed else None
+    options = found.repeat_options if found else []
     fields = [
         ("Observed", "\n".join(sentences)),
         ("Cause", cause),
+        ("Evidence", "\n".join(found.lines()) if found else ""),
         ("Fix", "If the change is meant, accept it in [[tool.servecheck.accept]]."),
-        ("Repeat", target.repeat(new.selector) if target.command else ""),
+        ("Repeat", target.repeat(new.selector, *options) if target.command else ""),
     ]
     heading = printable(f"FAILED {new.selector}: The model does not answer as the baseline did.")
     new.message = f"{heading}\n{labelled(fields)}"

@@ -8,13 +8,22 @@ import pytest
 
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.observations import take_observations
-from pytest_servecheck.core.outcome import NotRun, Outcome, Unsupported
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported
 from pytest_servecheck.core.text import labelled
 from pytest_servecheck.harness.check_fixtures import CheckFixtures
-from pytest_servecheck.harness.judge import Check, Judge
+from pytest_servecheck.harness.judge import Judge
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.plugin.reruns import WAS_RUN, is_rerun, outcome_of_attempts, prepare_rerun
-from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of, target_of
+from pytest_servecheck.plugin.state import (
+    AHEAD,
+    BY_REQUEST,
+    CHECK,
+    IS_PRIVATE,
+    Run,
+    parameters_of,
+    target_of,
+)
+from pytest_servecheck.report.privacy import withhold_values
 from pytest_servecheck.report.records import Result
 
 
@@ -75,7 +84,7 @@ class Execution:
         if not isinstance(error, NotRun | Unsupported):
             self._failure = error
         if CHECK in item.stash:
-            result = _result_of_lane(item, error) or self._judge(item.stash[CHECK], error, call)
+            result = _result_of_lane(item, error) or self._judge(item, error, call)
             is_gated = self._plan.is_gate and not item.stash[CHECK].target.is_baseline
             self._result = outcome_of_attempts(result, item, is_gated=is_gated)
             _show(self._result, item, report)
@@ -112,10 +121,13 @@ class Execution:
         return report
 
     def _judge(
-        self, check: Check, error: BaseException | None, call: pytest.CallInfo[None]
+        self, item: pytest.Item, error: BaseException | None, call: pytest.CallInfo[None]
     ) -> Result:
-        result = Judge(check, self._plan, self._pool).result(error)
+        result = Judge(item.stash[CHECK], self._plan, self._pool).result(error)
         result.seconds = round(call.duration, 3)
+        result.by_request = item.stash.get(BY_REQUEST, None)
+        if item.stash.get(IS_PRIVATE, False):
+            withhold_values(result, error.discreetly if isinstance(error, CheckFailed) else "")
         return result
 
 

@@ -25,7 +25,14 @@ from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.suite import all_rules, rule_of
 from pytest_servecheck.plugin.collection import SuiteModule
 from pytest_servecheck.plugin.reruns import is_rerun
-from pytest_servecheck.plugin.state import CHECK, MODEL_RUNS, Run, parameters_of
+from pytest_servecheck.plugin.state import (
+    BY_REQUEST,
+    CHECK,
+    IS_PRIVATE,
+    MODEL_RUNS,
+    Run,
+    parameters_of,
+)
 from pytest_servecheck.report.records import OUTPUTS
 from pytest_servecheck.user_models.catalog import (
     Catalog,
@@ -111,6 +118,8 @@ class Models:
             )
         item.config.stash[MODEL_RUNS] = self._model_runs
         model: UserModel | None = parameters_of(item).get("model")
+        about = [model] if model else catalog.checked
+        item.stash[IS_PRIVATE] = any(each.settings.private for each in about)
         self._model_runs.begin_check(check.rule.id, model, is_rerun=is_rerun(item))
         if model and (reason := model.settings.waiver(check.rule.id)):
             raise Waived(f"Waived for {model.name}: {reason}")
@@ -135,6 +144,8 @@ class Models:
                 host, model = self._model_runs.host, parameters.get("model")
                 about = [model] if model else self._model_runs.catalog.checked
                 check.moved_to_cpu = host.moved_to_cpu(*about)
+                item.stash[BY_REQUEST] = found = self._model_runs.by_request
+                check.repeat_options = found.repeat_options if found else check.repeat_options
                 tally = host.tally
                 check.requests, check.new_answers = dict(tally.requests), tally.new_answers
 

@@ -28,6 +28,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "ID[:CASE]",
         "help": "Only this rule; `servecheck rules` lists them. Repeatable.",
     },
+    "request": {
+        "action": "append",
+        "metavar": "ORIGIN",
+        "help": "Of the samples, send only this one, such as 'log.jsonl, line 3'. Repeatable.",
+    },
     "frameworks": {
         "action": "append",
         "metavar": "NAME,...",

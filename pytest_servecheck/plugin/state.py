@@ -15,6 +15,7 @@ from pytest_servecheck.harness.lanes import Ended
 from pytest_servecheck.harness.plan import Plan, PlannedTarget
 from pytest_servecheck.launchers.run_folder import RunFolder
 from pytest_servecheck.report.reading import RECORDINGS
+from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
 
@@ -37,6 +38,9 @@ RUN = pytest.StashKey[Run]()
 MODEL_RUNS = pytest.StashKey[ModelRuns]()
 # On each of the suite's items.
 CHECK = pytest.StashKey[Check]()
+# On a check of the user's models: what it found by request, and whether it shows no values.
+BY_REQUEST = pytest.StashKey[ByRequest | None]()
+IS_PRIVATE = pytest.StashKey[bool]()
 # On those that a lane runs.
 AHEAD = pytest.StashKey[Future[Ended]]()
 

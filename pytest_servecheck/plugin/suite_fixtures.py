@@ -13,7 +13,7 @@ from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.plugin.fixtures import POOL
-from pytest_servecheck.plugin.state import CHECK, MODEL_RUNS, RUN
+from pytest_servecheck.plugin.state import CHECK, IS_PRIVATE, MODEL_RUNS, RUN
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
@@ -70,10 +70,12 @@ def recorder(request: pytest.FixtureRequest) -> Recorder:
 def search(request: pytest.FixtureRequest) -> Search:
     run, check = request.config.stash[RUN], request.node.stash[CHECK]
     judge = Judge(check, run.plan, request.config.stash[POOL])
+    # A saved input is made from a sample.
+    report = None if request.node.stash.get(IS_PRIVATE, False) else run.plan.settings.report
     return Search(
         check,
         is_known=lambda failure: judge.known_defect(failure) is not None,
-        folder=(run.plan.settings.report or run.folder.path) / "inputs",
+        folder=(report or run.folder.path) / "inputs",
         scratch=writable_folder("hypothesis") or run.folder.path / "hypothesis",
         replay=run.replay,
     )

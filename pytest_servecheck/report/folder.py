@@ -16,10 +16,11 @@ from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.masking import mask, mask_within
 from pytest_servecheck.report import ownership
 from pytest_servecheck.report.page.document import report_page
+from pytest_servecheck.report.privacy import withhold_recordings
 from pytest_servecheck.report.reading import RECORDINGS
 from pytest_servecheck.report.records import Report
 from pytest_servecheck.report.summary import summary_markdown
-from pytest_servecheck.report.tensor_store import copy_files, files_of, load_calls
+from pytest_servecheck.report.tensor_store import copy_files, files_of, verify
 
 _VIEWS = {ownership.PAGE: report_page, ownership.SUMMARY: summary_markdown}
 _LOGS = "logs"
@@ -65,6 +66,7 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
     file, kept = folder / ownership.REPORT, folder / RECORDINGS
     # Again, since a test or another plugin may have taken a name during the run.
     ownership.require_free_names(folder, [file.name, *_VIEWS])
+    withhold_recordings(report.results)
     mask_within(report, lambda value: isinstance(value, BaseModel), _NAMES)
     try:
         for name in files_of(report.results):
@@ -105,7 +107,7 @@ def _free_place(file: Path) -> Path:
 
 def _remove_unnamed_recordings(folder: Path) -> None:
     """A report keeps its recordings under any name. Behind a link they may be other folders'."""
-    saved = list((folder / RECORDINGS).glob(f"{'[0-9a-f]' * 32}.json.gz"))
+    saved = list((folder / RECORDINGS).glob(f"{'[0-9a-f]' * 32}.*"))
     if not saved or (folder / RECORDINGS).is_symlink():
         return
     for file in folder.iterdir():
@@ -115,5 +117,5 @@ def _remove_unnamed_recordings(folder: Path) -> None:
     for each in saved:
         # Only a file of ours holds tensors that match its name.
         with suppress(BadInput):
-            load_calls(each)
+            verify(each)
             each.unlink()

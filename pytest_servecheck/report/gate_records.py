@@ -11,6 +11,7 @@ from pytest_servecheck.core.text import counted
 Change = Literal["regressed", "fixed", "same", "new"]
 # Named after its content, in the folder `recordings` beside the report.
 TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
+AnswersFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.sqlite$")]
 # A NaN is past no limit, so it would pass them all.
 _Figure = Annotated[FiniteFloat, Field(ge=0)]
 _Index = Annotated[int, Field(ge=0)]
@@ -49,6 +50,12 @@ class Recording(BaseModel):
     outputs: TensorFile | None = None
     # Which of the requests, from 0, are the user's samples, by their names.
     samples: dict[str, _Index] = {}
+    # The answer to every sample, of which only a few are among `inputs`.
+    traffic: AnswersFile | None = None
+    # Only those that --servecheck-request names were sent.
+    narrowed: bool = False
+    # The model is private, so a report keeps none of these files.
+    private: bool = False
     # The requests that each batch was stacked from. None in a report that has recorded no batches.
     batches: list[Annotated[list[_Index], Field(min_length=1)]] | None = None
     # Where repeats differ: each float's mean and standard deviation, over this many answers.

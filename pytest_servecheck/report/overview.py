@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_servecheck.core.outcome import Outcome
@@ -12,6 +12,7 @@ from pytest_servecheck.core.text import counted, printable, shorten
 from pytest_servecheck.report.basis import BASIS, basis_lines
 from pytest_servecheck.report.gate_records import Difference, Verdict
 from pytest_servecheck.report.records import Report, Result
+from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.report.verdict_text import grouped, verdict_lines
 
 # As `core.text.labelled` lays a field out. Its later lines are indented, so they match no label.
@@ -78,6 +79,16 @@ def split_message(result: Result) -> tuple[str, dict[str, str]]:
         return result.message, {}
     found = _FIELD.findall(rest)
     return heading, {label.strip(): text.replace(f"\n{' ' * 10}", "\n") for label, text in found}
+
+
+def changed_requests(report: Report) -> Iterator[tuple[str, ByRequest, str]]:
+    """For each check that found some: a title, what it found, and the command that replays it."""
+    candidates = {each.spec: each for each in report.targets if not each.is_baseline}
+    for result in (each for each in report.results if each.target in candidates):
+        if (found := result.by_request) and found.changed:
+            where = f" on {result.target}" * (len(candidates) > 1)
+            repeat = split_message(result)[1].get("Repeat", "")
+            yield f"{result.selector}{where}: {found.headline}", found, repeat
 
 
 def count_outcomes(report: Report) -> dict[str, Counter[Outcome]]:

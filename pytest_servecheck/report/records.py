@@ -16,13 +16,14 @@ from pydantic import (
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.report.gate_records import Change, Drift, Recording, Verdict
+from pytest_servecheck.report.request_records import ByRequest
 
 SCHEMA = 1
 # The rule whose result holds a model's recording.
 OUTPUTS = "model.outputs"
 # Of a result, the fields that are written only where they say something.
 _SPARSE = ("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu")
-_COUNTS = ("requests", "new_answers")
+_COUNTS = ("requests", "new_answers", "by_request")
 
 
 class TargetRecord(BaseModel):
@@ -52,13 +53,14 @@ class TargetRecord(BaseModel):
     models_from: str = ""
     shared_files: list[str] = []
 
-    def repeat(self, selector: str) -> str:
+    def repeat(self, selector: str, *options: str) -> str:
         """Of a gate, in which a model is never SAFE without its comparison."""
         rule, _, case = selector.partition(":")
         selectors = {selector: None}
         if area_of(rule) == "model" and case:
             selectors[f"{OUTPUTS}:{case}"] = None
-        return shlex.join([*self.command, *(f"--servecheck-rule={each}" for each in selectors)])
+        rules = (f"--servecheck-rule={each}" for each in selectors)
+        return shlex.join([*self.command, *rules, *options])
 
 
 class Result(BaseModel):
@@ -92,6 +94,8 @@ class Result(BaseModel):
     # What the user's model was sent, by kind, and how many answers no earlier check of it got.
     requests: dict[str, Annotated[int, Field(ge=0)]] = {}
     new_answers: Annotated[int, Field(ge=0)] = 0
+    # How many samples got another answer than they should, and the worst of them.
+    by_request: ByRequest | None = None
     # In a gate, on the candidate's side.
     change: Change | None = None
     blocks: bool = False

@@ -7,7 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.report.markdown import code, prose, table
-from pytest_servecheck.report.overview import Overview, count_outcomes, overview_of
+from pytest_servecheck.report.overview import (
+    Overview,
+    changed_requests,
+    count_outcomes,
+    overview_of,
+)
 from pytest_servecheck.report.ownership import SUMMARY_END
 from pytest_servecheck.report.records import Report
 from pytest_servecheck.report.verdict_text import verdict_sections
@@ -39,6 +44,7 @@ def _blocks(report: Report, overview: Overview, lines: int) -> Iterator[str]:
             yield f"### {_line(verdict.headline)}"
         yield from _sections(verdict_sections(verdict), lines)
     yield from _rest(overview.verdicts, lines, "verdicts")
+    yield from _requests(report, lines)
     counts = count_outcomes(report)
     rows = [
         [
@@ -65,6 +71,22 @@ def _sections(sections: Mapping[str, Sequence[str]], lines: int) -> Iterator[str
         yield from _rest(entries, lines, "lines")
         if is_folded:
             yield "</details>"
+
+
+def _requests(report: Report, lines: int) -> Iterator[str]:
+    checks = list(changed_requests(report))
+    for title, found, repeat in checks[:lines]:
+        yield f"#### {_line(title)}"
+        entries = [f"- {_line(each)}" for each in found.measures[:lines]]
+        for request in found.worst[:lines]:
+            origin = code(shorten(request.origin, _LONGEST_LINE))
+            entries.append(f"- {origin}: {_line(request.difference)}")
+            facts = found.facts(request).items()
+            entries += [f"  - {label}: {code(shorten(t, _LONGEST_LINE))}" for label, t in facts]
+        yield "\n".join(entries)
+        if repeat and len(repeat) <= lines * _LONGEST_LINE:
+            yield f"To replay just these: {code(repeat)}"
+    yield from _rest(checks, lines, "checks with such requests")
 
 
 def _rest(entries: Sequence[object], shown: int, noun: str) -> Iterator[str]:

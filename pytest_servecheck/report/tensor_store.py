@@ -6,13 +6,15 @@ import gzip
 import hashlib
 import io
 import json
+import shutil
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput
-from pytest_servecheck.core.files import write_atomically
+from pytest_servecheck.core.files import replacing, write_atomically
 from pytest_servecheck.core.tensors import Tensors, tensors_from_json, tensors_to_json
+from pytest_servecheck.report.answer_log import RESTORE, SUFFIX, require_whole
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.records import Result
 
@@ -20,7 +22,8 @@ from pytest_servecheck.report.records import Result
 Calls = Sequence[Sequence[Tensors]]
 
 LARGEST_CONTENT = 2**30
-_RESTORE = "Restore it: a baseline is report.json together with the folder 'recordings'."
+# The fields of a recording that name a file.
+FILE_FIELDS = ("inputs", "outputs", "means", "spreads", "sensitivity", "traffic")
 
 
 def save_calls(calls: Calls, folder: Path) -> str:
@@ -36,11 +39,11 @@ def save_calls(calls: Calls, folder: Path) -> str:
 
 
 def load_calls(file: Path) -> Calls:
-    _, content = _read_verified(file)
+    content = _read_verified(file)
     try:
         return [list(map(tensors_from_json, call)) for call in json.loads(content)["calls"]]
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-        raise BadInput(f"{file} holds no saved tensors.", _RESTORE) from None
+        raise BadInput(f"{file} holds no saved tensors.", RESTORE) from None
 
 
 def load_requests(recording: Recording, folder: Path) -> list[Tensors]:
@@ -49,27 +52,35 @@ def load_requests(recording: Recording, folder: Path) -> list[Tensors]:
     places = [*recording.samples.values(), *(n for each in recording.batches or () for n in each)]
     if not all(calls) or max(places, default=0) >= len(calls):
         raise BadInput(
-            f"{folder / recording.inputs} lacks requests that its report lists.", _RESTORE
+            f"{folder / recording.inputs} lacks requests that its report lists.", RESTORE
         )
     return [call[0] for call in calls]
 
 
 def files_of(results: Iterable[Result]) -> set[str]:
     recordings = (result.recording for result in results if result.recording)
-    files = ((r.inputs, r.outputs, r.means, r.spreads, r.sensitivity) for r in recordings)
-    return {name for names in files for name in names if name}
+    return {name for each in recordings for key in FILE_FIELDS if (name := getattr(each, key))}
 
 
 def copy_files(names: Iterable[str], source: Path, folder: Path) -> None:
     """Raises BadInput for a file that is missing or damaged."""
     for name in names:
-        packed, _ = _read_verified(source / name)
+        verify(source / name)
         folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, packed)
+        with replacing(folder / name) as partial:
+            shutil.copyfile(source / name, partial)
 
 
-def _read_verified(file: Path) -> tuple[bytes, bytes]:
-    """The file's bytes, and what they unpack to."""
+def verify(file: Path) -> None:
+    """Raises BadInput unless it holds what its name says."""
+    if file.suffix == SUFFIX:
+        require_whole(file)
+    else:
+        _read_verified(file)
+
+
+def _read_verified(file: Path) -> bytes:
+    """What the file unpacks to."""
     try:
         with file.open("rb") as source:
             # It packs Base64, so it is smaller than its content.
@@ -77,12 +88,12 @@ def _read_verified(file: Path) -> tuple[bytes, bytes]:
         with gzip.open(io.BytesIO(packed)) as stream:
             content = stream.read(LARGEST_CONTENT + 1)
     except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise BadInput(f"{file} is cut off, or is a Git LFS pointer.", _RESTORE) from None
+        raise BadInput(f"{file} is cut off, or is a Git LFS pointer.", RESTORE) from None
     except OSError as error:
-        raise BadInput(f"{file} cannot be read: {error.strerror}.", _RESTORE) from None
+        raise BadInput(f"{file} cannot be read: {error.strerror}.", RESTORE) from None
     if _name_of(content) != file.name:
-        raise BadInput(f"{file} does not hold what was saved under that name.", _RESTORE)
-    return packed, content
+        raise BadInput(f"{file} does not hold what was saved under that name.", RESTORE)
+    return content
 
 
 def _name_of(content: bytes) -> str:

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from pytest_servecheck.artifacts.repository import list_models
 from pytest_servecheck.core.errors import BadInput, suggest
-from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.files import Files, has_content
 from pytest_servecheck.core.model_settings import EVERY, ModelSettings
 from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
 from pytest_servecheck.diagnosis.inspection import existing
 from pytest_servecheck.diagnosis.inspector import inspector_named
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.servers.base import ServerKind, StoredModel
+from pytest_servecheck.user_models.samples.sources import matches_of
 
 
 @dataclass(frozen=True)
@@ -143,8 +144,9 @@ def refuse_stray_settings(catalogs: Collection[Catalog], rules: Collection[str])
             if truth and not os.path.isfile(truth):  # noqa: PTH113
                 raise BadInput(f"{table}: the reference {truth} is no file.", fix)
             for file in (file for sample in settings.samples for file in sample.files()):
-                if not os.path.isfile(file):  # noqa: PTH113 (False for a name that is too long)
-                    raise BadInput(f"{table}: the sample {file} is no file.", fix)
+                if not any(map(has_content, matches_of(file))):
+                    cause = f"the sample {file} is no file or folder, and matches none."
+                    raise BadInput(f"{table}: {cause}", fix)
 
 
 def _local_folders(repository: Path, config_file: str) -> tuple[dict[str, Path], list[str]]:

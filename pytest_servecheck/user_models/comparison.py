@@ -43,18 +43,23 @@ class Comparer:
             self._roundings[name] = Rounding(Scales(batched=self._batched), self._on_cpu)
         return self._roundings[name]
 
+    def share_rounding(self, name: str, rounding: Rounding) -> None:
+        self._roundings[name] = rounding
+
     def learn_scale(self, name: str, values: Array) -> None:
         """A lone value near zero says nothing of the size that values have in its place."""
         if datatype_of(values) in FLOATS:
             self.rounding(name).scales.learn(values)
 
-    def assert_agree(self, name: str, actual: Array, expected: Array, kind: Computation) -> None:
+    def assert_agree(
+        self, name: str, actual: Array, expected: Array, kind: Computation, *, explain: bool = True
+    ) -> None:
         __tracebackhide__ = True
         try:
             self._assert_agree(name, actual, expected, kind)
         except CheckFailed as failure:
             failure.extent = failure.extent or {name: extent_of(actual, expected)}
-            if failure.symptom != "bad setting":
+            if explain and failure.symptom != "bad setting":
                 explain_difference(failure, name, actual, expected)
             raise
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.user_models.calls import Answer, Caller, Refusal
 from pytest_servecheck.user_models.causes import CRASH, SAMPLE_ADVICE, server_fault
-from pytest_servecheck.user_models.inputs import Example, Inputs
+from pytest_servecheck.user_models.inputs import Example, Inputs, size_of
+
+# The costly checks get this many samples, within this size. The rest are sent once.
+FEW, _FEW_BYTES = 32, 2**26
 
 
 def first_answers(
     call: Caller, inputs: Inputs, refusals: list[Refusal]
 ) -> list[tuple[Example, Answer]]:
-    """The answer to each of the user's samples or, with none, to the first guess that gets one."""
+    """The answers to a few of the samples or, with none, to the first guess that gets one."""
     __tracebackhide__ = True
     if inputs.samples:
-        return [(sample, _answer_to_sample(call, sample)) for sample in inputs.samples]
+        return _answers_to_a_few(call, inputs.samples)
     tried = 0
     for guess in inputs.guesses():
         tried += 1
@@ -64,11 +69,40 @@ def _assert_refused_for_its_input(call: Caller, refusals: list[Refusal]) -> None
     raise first
 
 
+def _answers_to_a_few(call: Caller, samples: Sequence[Example]) -> list[tuple[Example, Answer]]:
+    """A log of real traffic has requests that are refused. `model.answers` counts those."""
+    __tracebackhide__ = True
+    answered, refusals = [], []
+    for sample in _a_few(samples):
+        try:
+            answered.append((sample, _answer_to_sample(call, sample)))
+        except Refusal as refusal:
+            if len(samples) <= FEW or server_fault(refusal.said) == CRASH:
+                raise
+            refusals.append(refusal)
+    if not answered:
+        raise refusals[0]
+    return answered
+
+
+def _a_few(samples: Sequence[Example]) -> list[Example]:
+    """In their order: the first, the smallest, the largest, and others evenly spaced."""
+    sizes = [size_of(each.inputs) for each in samples]
+    spaced = [n * (len(samples) - 1) // (FEW - 1) for n in range(FEW)]
+    wanted = list(dict.fromkeys([0, sizes.index(min(sizes)), sizes.index(max(sizes)), *spaced]))
+    chosen, spent = [], 0
+    for count, place in enumerate(wanted[:FEW]):
+        spent += sizes[place]
+        chosen += [place] * (count < 2 or spent <= _FEW_BYTES)
+    return [samples[place] for place in sorted(chosen)]
+
+
 def _answer_to_sample(call: Caller, sample: Example) -> Answer:
     try:
         answer = call(sample.inputs)
     except Refusal as refusal:
         refusal.observed = f"The model is READY, and {sample.label} got {refusal.symptom}."
+        refusal.discreetly = refusal.observed
         raise
     if not answer.responses:
         raise CheckFailed("no response", f"The stream of {sample.label} ended with no output.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -18,6 +19,7 @@ from pytest_servecheck.diagnosis.setup import setup_of
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.saved_tensors import load_tensors, save_tensors
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.user_models.calls import Caller, Refusal
 from pytest_servecheck.user_models.catalog import Catalog, UserModel
 from pytest_servecheck.user_models.causes import (
@@ -31,6 +33,7 @@ from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault
 from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
+from pytest_servecheck.user_models.traffic import Traffic
 from pytest_servecheck.user_models.undeclared import signature_of
 from pytest_servecheck.user_models.unguessed import lack_of_input
 
@@ -58,6 +61,9 @@ class ModelRuns:
         self._pool = pool
         self._scratch = scratch
         self._run: ModelRun | None = None
+        self._traffic: Traffic | None = None
+        # What the current check found, request by request.
+        self.by_request: ByRequest | None = None
         self._file_faults: list[str] = []
         # What the current check failed to get, where it got no further than its prerequisites.
         self._missed: tuple[str, str | None] | None = None
@@ -109,8 +115,16 @@ class ModelRuns:
         self.answered.add(model.name)
         return self._run
 
+    def traffic(self, run: ModelRun) -> Traffic:
+        """The current model's samples, which have all been sent."""
+        __tracebackhide__ = True
+        if self._traffic is None:
+            self._traffic = Traffic(run, self._scratch / f"{uuid.uuid4().hex}.sqlite")
+        self._traffic.replay(run)
+        return self._traffic
+
     def begin_check(self, rule: str, model: UserModel | None, *, is_rerun: bool = False) -> None:
-        self.answered, self._missed = set(), None
+        self.answered, self._missed, self.by_request = set(), None, None
         self.host.tally.begin(rule, model.name if model else "")
         if self._run and self._run.model != model:
             self._keep_record()
@@ -118,6 +132,7 @@ class ModelRuns:
         if is_rerun:
             # Else it would be passed over for its own failure, or be judged on the same answers.
             self.fault_log, self._needs_new_run = self._ledger_before, True
+            self._discard_traffic()
             if run:
                 run.faulty = self._faulty_before.get((run.model, run.version), set())
         self._ledger_before = deepcopy(self.fault_log)
@@ -153,6 +168,8 @@ class ModelRuns:
             self.fault_log.block(model.name, blocked, reason)
         if source is None:
             return failure
+        if model.settings.private:
+            return NotRun(reason)
         words = shorten(said.strip().partition("\n")[0] or failure.observed.partition("\n")[0], 300)
         return NotRun(f"{reason} ({words})")
 
@@ -224,9 +241,15 @@ class ModelRuns:
                 if not self.host.learn_dependency(model, refusal.said):
                     raise
 
+    def _discard_traffic(self) -> None:
+        if self._traffic:
+            self._traffic.discard()
+        self._traffic = None
+
     def _keep_record(self) -> None:
         """Let go of the current model's tensors."""
         run, self._run = self._run, None
+        self._discard_traffic()
         if run:
             identity = f"{self.catalog.target.spec} {run.model.label(run.version)}"
             folder = self._scratch / hashlib.sha256(identity.encode(errors="replace")).hexdigest()

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_servecheck.core.files import Files, walk, write_atomically
+from pytest_servecheck.core.files import digests, write_atomically
 from pytest_servecheck.core.tensors import TensorSpec
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.tensor_store import save_calls
 from pytest_servecheck.user_models.model_run import ModelRun, is_among
 from pytest_servecheck.user_models.repeats import Repeats
 from pytest_servecheck.user_models.saved_requests import SavedRequests, choose_requests
+from pytest_servecheck.user_models.traffic import Traffic
 
 # Each request is repeated at least this often, and a quick one until there are enough timings.
 _LEAST_REPEATS, _TIMINGS, _TIMING_S = 3, 20, 2.0
@@ -48,13 +49,15 @@ class Recorder:
             optional_inputs=[spec.name for spec in signature.inputs if spec.optional],
             max_batch=signature.max_batch,
             device=run.signature.device or run.server.device,
-            files=_digests(model.files) if model.folder else {},
+            files=digests(model.files) if model.folder else {},
             version=version,
             default_version=model.newest if run.version else version,
+            narrowed=any(each.chosen for each in run.settings.samples),
+            private=run.settings.private,
             load_seconds=run.host.load_seconds.get(model.name),
         )
 
-    def record(self, run: ModelRun, recording: Recording) -> None:
+    def record(self, run: ModelRun, traffic: Traffic, recording: Recording) -> None:
         """Send the saved requests and batches, and fill `recording` in."""
         __tracebackhide__ = True
         saved = choose_requests(run, self._of_baseline(run), self.folder)
@@ -74,6 +77,7 @@ class Recorder:
         if run.moves:
             first = {name: run.answer.responses[0][name] for name in run.moves}
             recording.sensitivity = save_calls([[first, run.moves]], self.folder)
+        recording.traffic = traffic.log.save(self.folder) if traffic.count else None
         requests = [[answer.inputs] for answer in saved.requests]
         recording.inputs = save_calls(requests, self.folder)
         recording.outputs = save_calls([each.first for each in repeats], self.folder)
@@ -124,17 +128,3 @@ def _needs_more(
     return spent_s < _ROUNDING_NOISE_S or (
         spent_s < _LOUDER_NOISE_S and not noisy.isdisjoint(run.unsteady)
     )
-
-
-def _digests(files: Files) -> dict[str, str]:
-    digests = {}
-    for name, content in walk(files):
-        if content is not None:
-            hasher = hashlib.sha256(content if isinstance(content, bytes) else b"")
-            if isinstance(content, Path):
-                with content.open("rb") as file:
-                    while chunk := file.read(2**20):
-                        hasher.update(chunk)
-            path = name.removeprefix("./").encode(errors="replace").decode()
-            digests[path] = hasher.hexdigest()[:16]
-    return digests

@@ -34,6 +34,7 @@ class Tally:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
+        self._counts_answers = True
         self.begin("", "")
 
     def begin(self, rule: str, model: str) -> None:
@@ -51,13 +52,22 @@ class Tally:
         finally:
             self._kind = before
 
+    @contextmanager
+    def without_answers(self) -> Iterator[None]:
+        """For more of them than should be held in memory. The caller adds to `new_answers`."""
+        self._counts_answers = False
+        try:
+            yield
+        finally:
+            self._counts_answers = True
+
     def count_requests(self, model: str, count: int) -> None:
         if model == self._model:
             with self._lock:
                 self.requests[self._kind] += count
 
     def count_answer(self, model: str, responses: Sequence[Tensors]) -> None:
-        if model == self._model and responses:
+        if model == self._model and responses and self._counts_answers:
             key = "".join(digest(each)[:16] for each in responses)
             with self._lock:
                 self.new_answers += key not in self._seen[model]

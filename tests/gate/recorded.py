@@ -1,10 +1,13 @@
 """Sides of a gate, put together from parts, for what no pair of real servers here can show."""
 
+import uuid
+
 import numpy as np
 
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.gate.sides import Side
 from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.report.answer_log import AnswerLog, LoggedAnswer, request_key
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.records import Result, Selected, TargetRecord
 from pytest_servecheck.report.tensor_store import save_calls
@@ -50,6 +53,17 @@ def answers_to_each(folder, draws, nudged=(), **fields):
     if moves := largest_moves(first := repeats[0].first[0], ({"y": each} for each in nudged)):
         recording.sensitivity = save_calls([[first, moves]], folder)
     return check(rule="model.outputs", case="m", model="m", recording=recording)
+
+
+def with_traffic(result, folder, answers):
+    """`answers` has the output `y` for each sample, or the status that refused it."""
+    log = AnswerLog(folder / uuid.uuid4().hex, is_new=True)
+    for n, y in enumerate(answers):
+        refusal, responses = (y, []) if isinstance(y, str) else ("", [{"y": y}])
+        log.add(LoggedAnswer(request_key({"x": np.full(1, n)}), f"line {n}", refusal, responses))
+    result.recording.traffic = log.save(folder)
+    log.close()
+    return result
 
 
 def side(spec, folder, results, selected=None, finished=True, **facts):

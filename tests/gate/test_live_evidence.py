@@ -182,7 +182,7 @@ def test_a_sample_that_a_stored_baseline_never_saw_is_not_safe(tmp_path):
 
     run = run_servecheck(tmp_path, *MODELS, OUTPUTS, "--servecheck-baseline=stored")
 
-    assert (run.exit_code, "never saw 'sample 1'" in run.output) == (1, True), run
+    assert (run.exit_code, "never saw new.json" in run.output) == (1, True), run
 
 
 @pytest.mark.parametrize(("factor", "safe"), [(2, True), (2.02, False)])

@@ -8,7 +8,7 @@ from pytest_servecheck.core.model_settings import Sample
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.tensors import TensorSpec
-from pytest_servecheck.user_models.samples import read_sample
+from pytest_servecheck.user_models.samples import stream_sample
 from tests.running import write_files
 
 
@@ -25,7 +25,7 @@ def requests_in(folder, files, takes, gives=(), *, batch=4, sent=None, declared=
     table = {"inputs": next(iter(files)), **sample}
     sample = Sample.model_validate(table, context={"folder": folder})
     signature = Signature(*sides, max_batch=batch, input_parameters=declared or {})
-    return read_sample(sample, signature, sent)
+    return list(stream_sample(sample, signature, sent))
 
 
 def as_lists(tensors):

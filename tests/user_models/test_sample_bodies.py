@@ -156,10 +156,6 @@ def test_a_bad_line_is_named_by_its_number(tmp_path, bad):
     assert "line 3" in refusal_of(tmp_path, {"a.jsonl": f"[1, 2]\n\n{bad}\n[1, 2]\n"}, [X])
 
 
-def test_more_lines_than_the_limit_are_refused(tmp_path):
-    assert "limit of 1,000" in refusal_of(tmp_path, {"a.jsonl": "[1, 2]\n" * 1001}, [X])
-
-
 def test_a_log_of_requests_and_answers_is_both_sides(tmp_path):
     files = file_of({"x": [1, 2], "y": 3}, {"x": [3, 4], "y": 7}, name="a.jsonl")
 

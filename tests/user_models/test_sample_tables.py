@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pytest_servecheck.user_models.samples import tables
 from tests.user_models.sample_files import as_lists, inputs_in, refusal_of, requests_in, spec
 from tests.user_models.sound_models import saved
 
@@ -114,7 +115,6 @@ def test_a_column_of_text_keeps_its_separators_and_its_empty_cell(tmp_path):
         ([X], '1,2,3\n4,"5,6\n', "the row at line 2 is not CSV"),
         ([X], "a,b,c\nµ,2,3".encode("cp1252"), "line 2 is not UTF-8"),
         ([X], saved(np.save, ROWS), "is a NumPy array"),
-        ([X], "1,2,3\n" * 1000 + "never,read,3", "limit of 1,000 requests"),
         (["x INT8 [1]"], "1\n300\n", "a.csv, line 2"),
         (["x FP32 [-1]"], "1\n2\n3\n", "may be 3 requests, or 3 values"),
         (["x FP32 [-1]"], "0,5,6\n1,7,8\n2,9,9\n", "may be an index"),
@@ -143,8 +143,10 @@ def test_a_feature_that_is_named_like_an_output_does_not_vanish(tmp_path):
     assert inputs_in(tmp_path, {"a.csv": "x,z,y\n1,2,3\n"}, takes, [Y]) == [{"point": [[1, 2]]}]
 
 
-def test_a_table_past_the_limit_is_refused(tmp_path):
-    assert "limit of 16 MiB" in refusal_of(tmp_path, {"a.csv": b"1\n" * (2**23 + 1)}, [X])
+def test_a_table_that_is_one_tensor_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 2**10)
+
+    assert "each-row = true" in refusal_of(tmp_path, {"a.csv": "5,7\n" * 300}, ["x FP32 [-1, 2]"])
 
 
 @pytest.mark.parametrize(

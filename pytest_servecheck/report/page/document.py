@@ -14,6 +14,7 @@ from pytest_servecheck.report.overview import Overview, count_outcomes, overview
 from pytest_servecheck.report.page.cells import matrix_data
 from pytest_servecheck.report.page.elements import section, table, tag
 from pytest_servecheck.report.page.models import costs_section, drift_section
+from pytest_servecheck.report.page.requests import requests_section
 from pytest_servecheck.report.records import Report, TargetRecord
 from pytest_servecheck.report.verdict_text import verdict_sections
 
@@ -34,7 +35,7 @@ def report_page(report: Report) -> str:
         tag("title", f"{overview.headline} · servecheck"),
         tag("style", style),
     )
-    optional = (drift_section(report), costs_section(report))
+    optional = (requests_section(report), drift_section(report), costs_section(report))
     sections = [_matrix(), *(each for each in optional if each is not None), _targets(report)]
     links = (tag("a", each.findtext("h2"), href=f"#{each.get('id')}") for each in sections)
     body = tag(

@@ -55,6 +55,24 @@ def named_values(document: Any, wanted: Wanted) -> Mapping[str, Any]:
     return held if _are_objects([held]) else {wanted.require_lone(): held}
 
 
+def response_in(
+    document: Any, values: Mapping[str, Any], answers: Wanted
+) -> Mapping[str, Any] | None:
+    """The response that a request's own document holds, beside the `values` of its inputs."""
+    if not isinstance(document, dict):
+        return None
+    if named := values.keys() & answers.specs.keys() - set(answers.opposite):
+        return {name: values[name] for name in named}
+    if values is document:
+        return None
+    response = {key: document[key] for key in ("outputs", "predictions") if document.get(key)}
+    # Entries with no data only ask for outputs.
+    asked = response.get("outputs", ())
+    if _are_objects(asked) and all("name" in each and "data" not in each for each in asked):
+        return None
+    return named_values(response, answers) if response else None
+
+
 def _is_by_name(document: Mapping[str, Any], key: str, wanted: Wanted) -> bool:
     """Keras calls an input "inputs", so `{"inputs": [...]}` may be no body at all."""
     held = document[key]

@@ -1,22 +1,24 @@
-"""The text of a CSV or TSV file, cut into rows of cells."""
+"""The text of a CSV or TSV file, read as rows of cells."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
+from pytest_servecheck.user_models.samples.content import open_text
 from pytest_servecheck.user_models.samples.wanted import Unusable
 
 # In a tie the earlier one wins: "5,1;3,5" has commas in its numbers.
 _SEPARATORS = "\t;|,"
 # ASCII's unit separator, which no spreadsheet writes.
 _NONE = "\x1f"
-_LINES_TO_JUDGE = 50
+_LINES_OF_HEAD, _LINES_TO_JUDGE = 1000, 50
 # Excel's way to name the separator.
 _HINT = re.compile(r'"?sep=(.)"?[ \t;,]*(?=[\r\n])', re.IGNORECASE)
 _ONE_NUMBER = re.compile(r"\s*[+-]?\d+(?:,\d+(?:[eE][+-]?\d+)?)?\s*")
@@ -29,28 +31,46 @@ class Row:
     cells: list[str]
 
 
-def split_rows(text: str, text_names: Collection[str]) -> tuple[Sequence[Row], str]:
-    """The rows that hold something, less the columns that hold nothing, and the separator.
+class Rows:
+    """Those that hold something, less the columns that hold nothing. Each pass reads the file."""
 
-    `text_names` are the headers that stand above a column of text.
-    """
-    if hint := _HINT.match(text):
-        text = text[hint.end() :]
-    # numpy.savetxt writes the header as a comment.
-    text = re.sub(r"\A# (?=[^\W\d])", "", text)
-    separator = hint[1] if hint else _separator(text, text_names)
-    rows = list(_rows(text, separator))
-    used = sorted({n for row in rows for n, cell in enumerate(row.cells) if cell.strip()})
-    if used and len(used) < max(len(row.cells) for row in rows):
-        rows = [Row(row.line, [row.cells[n] for n in used if n < len(row.cells)]) for row in rows]
-    return rows, separator
+    def __init__(self, file: Path, text_names: Collection[str]) -> None:
+        """`text_names` are the headers that stand above a column of text."""
+        self._file = file
+        with open_text(file, newline="") as text:
+            head = "".join(islice(text, _LINES_OF_HEAD))
+        hint = _HINT.match(head)
+        self.separator = hint[1] if hint else _separator(_without_hints(head), text_names)
+        # A column of text keeps its spaces, and a quote may follow ", ".
+        self._skips = any(f'{self.separator} "' in line for line in self._lines())
+        used: set[int] = set()
+        self.count = widest = 0
+        for row in _rows(self._lines(), self.separator, self._skips):
+            self.count, widest = self.count + 1, max(widest, len(row.cells))
+            if len(used) < widest:
+                used.update(n for n, cell in enumerate(row.cells) if cell.strip())
+        self._used = sorted(used) if 0 < len(used) < widest else []
+
+    def __iter__(self) -> Iterator[Row]:
+        for row in _rows(self._lines(), self.separator, self._skips):
+            kept = [row.cells[n] for n in self._used if n < len(row.cells)]
+            yield Row(row.line, kept) if self._used else row
+
+    def _lines(self) -> Iterator[str]:
+        with open_text(self._file, newline="") as text:
+            yield _without_hints(text.readline())
+            yield from text
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    stream = io.StringIO(text, newline="")
-    lines = (line.replace("\t", " ").strip() for line in stream) if separator == " " else stream
-    # A column of text keeps its spaces, and a quote may follow ", ".
-    skips = separator == " " or f'{separator} "' in text
+def _without_hints(start: str) -> str:
+    """numpy.savetxt writes the header as a comment."""
+    hint = _HINT.match(start)
+    return re.sub(r"\A# (?=[^\W\d])", "", start[hint.end() :] if hint else start)
+
+
+def _rows(lines: Iterable[str], separator: str, skips: bool = False) -> Iterator[Row]:
+    if separator == " ":
+        lines, skips = (line.replace("\t", " ").strip() for line in lines), True
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=skips, strict=True)
     line = 1
     try:
@@ -72,7 +92,10 @@ def _separator(text: str, text_names: Collection[str]) -> str:
     if not any(each in lines[0] for each in _SEPARATORS):
         # Under a header of one cell, commas are part of the text or of the numbers.
         with suppress(Unusable, StopIteration):
-            if next(_rows(text, _NONE)).cells[0].strip().casefold() in text_names:
+            if (
+                next(_rows(io.StringIO(text, newline=""), _NONE)).cells[0].strip().casefold()
+                in text_names
+            ):
                 return _NONE
         if not _STARTS_AS_NUMBER.match(lines[0]) and all(map(_ONE_NUMBER.fullmatch, lines[1:])):
             return _NONE

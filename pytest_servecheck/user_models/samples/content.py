@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
 
 from pytest_servecheck.artifacts.files import is_lfs_pointer
-from pytest_servecheck.user_models.samples.wanted import Unusable
+from pytest_servecheck.user_models.samples.wanted import Unusable, require_small
 
+_HEAD_BYTES = 2**16
 _EXPORT = "Save its values as CSV, JSON or .npy."
 # The start of the file, its kind, and the way out.
 _CONTAINERS = (
@@ -19,7 +24,7 @@ _CONTAINERS = (
     ),
     (rb"PK\x03\x04", "a zip archive, as .xlsx and .pt files are", _EXPORT),
     (rb"\xd0\xcf\x11\xe0", "an old Office document, such as .xls", _EXPORT),
-    (rb"PAR1", "a Parquet file", _EXPORT),
+    (rb"PAR1", "a Parquet file", "Give it a name that ends in .parquet."),
     (rb"ARROW1|FEA1", "an Arrow file", _EXPORT),
     (rb"Obj\x01", "an Avro file", _EXPORT),
     (rb"\x89HDF\r\n", "an HDF5 file", _EXPORT),
@@ -56,11 +61,26 @@ def is_media(content: bytes) -> bool:
     return bool(_MEDIA.match(content))
 
 
-def as_text(content: bytes) -> str:
-    refuse_container(content)
+def read_head(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(_HEAD_BYTES)
+
+
+def read_whole(file: Path) -> bytes:
+    require_small(file.stat().st_size)
+    refuse_stand_in(content := file.read_bytes())
+    return content
+
+
+@contextmanager
+def open_text(file: Path, newline: str | None = None) -> Iterator[TextIO]:
+    refuse_container(head := read_head(file))
+    encoding = json.detect_encoding(head)
     try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as fault:
-        line = content.count(b"\n", 0, fault.start) + 1
+        with file.open(encoding=encoding, newline=newline) as text:
+            yield text
+    except UnicodeDecodeError:
+        with file.open(encoding=encoding, errors="replace") as text:
+            line = next((n for n, each in enumerate(text, start=1) if "\ufffd" in each), 1)
         fix = 'Save it as UTF-8, which a spreadsheet calls "CSV UTF-8".'
         raise Unusable(f"line {line} is not UTF-8, UTF-16 or UTF-32", fix) from None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from functools import lru_cache
 
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.user_models.samples.wanted import Unusable
@@ -25,6 +26,7 @@ _NUMERAL = {
 }
 
 
+@lru_cache(maxsize=4096)
 def number_in(cell: str, mark: str) -> Number | None:
     text = cell.strip().lower().replace("\u2212", "-")
     if not (match := _NUMERAL[mark].fullmatch(text)):
@@ -43,32 +45,43 @@ def is_number(cell: str) -> bool:
     return any(number_in(cell, mark) is not None for mark in _NUMERAL)
 
 
-def read_numbers(cells: Sequence[tuple[int, str]], separator: str) -> dict[str, Number]:
-    """From (line, text), the value of each text. A file has one decimal mark throughout."""
-    first_line = {cell: line for line, cell in reversed(cells)}
+class Numerals:
+    """Of one file, which has one decimal mark throughout."""
 
-    def at(cell: str) -> str:
-        return f"{shorten(repr(cell.strip()), 40)} in line {first_line[cell]}"
+    def __init__(self, cells: Iterable[tuple[int, str]], separator: str) -> None:
+        """`cells` are (line, text), and are read until one shows the mark."""
+        self._mark, self._shown_by = ".", ""
+        doubt = None
+        for line, cell in (each for each in cells if "." in each[1] or "," in each[1]):
+            point, comma = (number_in(cell, mark) for mark in ".,")
+            if point is None and comma is None:
+                raise _no_number(line, cell)
+            if point is None or comma is None:
+                self._mark, self._shown_by = "," if point is None else ".", _at(line, cell)
+                return
+            # Only where semicolons part the cells is a point likely to part thousands.
+            if not doubt and ("," in cell or separator == ";"):
+                doubt = f"{_at(line, cell)} may be {point} or {comma}, and no other number tells"
+        if doubt:
+            fix = "Write it with no mark between thousands, or add a 0 after its decimals."
+            raise Unusable(doubt, fix)
 
-    texts = list(dict.fromkeys(cell for _, cell in cells))
-    point, comma = ({cell: number_in(cell, mark) for cell in texts} for mark in ".,")
-    for cell in (cell for cell in texts if point[cell] is None and comma[cell] is None):
-        if not cell.strip():
-            reason = f"line {first_line[cell]} has an empty cell"
-            raise Unusable(reason, "Fill it, or write nan if the model takes that.")
-        raise Unusable(f"{at(cell)} is no number", "Correct it, or remove its row or column.")
-    needs_comma, needs_point = (
-        next((cell for cell in texts if reading[cell] is None), None) for reading in (point, comma)
-    )
-    if needs_comma and needs_point:
-        reason = f"{at(needs_comma)} has a decimal comma, and {at(needs_point)} a decimal point"
+    def read(self, line: int, cell: str) -> Number:
+        if (number := number_in(cell, self._mark)) is not None:
+            return number
+        if not is_number(cell):
+            raise _no_number(line, cell)
+        comma, point = (self._shown_by, _at(line, cell))[:: 1 if self._mark == "," else -1]
+        reason = f"{comma} has a decimal comma, and {point} a decimal point"
         raise Unusable(reason, "Use one of them throughout.")
-    if not (needs_comma or needs_point):
-        # Only where semicolons part the cells is a point likely to part thousands.
-        for cell in (cell for cell in texts if "," in cell or ("." in cell and separator == ";")):
-            raise Unusable(
-                f"{at(cell)} may be {point[cell]} or {comma[cell]}, and no other number tells",
-                "Write it with no mark between thousands, or add a 0 after its decimals.",
-            )
-    reading = comma if needs_comma else point
-    return {cell: number for cell, number in reading.items() if number is not None}
+
+
+def _no_number(line: int, cell: str) -> Unusable:
+    if not cell.strip():
+        fix = "Fill it, or write nan if the model takes that."
+        return Unusable(f"line {line} has an empty cell", fix)
+    return Unusable(f"{_at(line, cell)} is no number", "Correct it, or remove its row or column.")
+
+
+def _at(line: int, cell: str) -> str:
+    return f"{shorten(repr(cell.strip()), 40)} in line {line}"

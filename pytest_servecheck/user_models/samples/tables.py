@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pytest_servecheck.core.tensors import Array, TensorSpec
-from pytest_servecheck.user_models.samples.cells import Row, split_rows
+from pytest_servecheck.user_models.samples.cells import Row, Rows
 from pytest_servecheck.user_models.samples.columns import (
     assign_columns,
     has_index,
@@ -19,54 +22,64 @@ from pytest_servecheck.user_models.samples.columns import (
     refuse_unmarked_index,
     split_header,
 )
-from pytest_servecheck.user_models.samples.content import as_text
-from pytest_servecheck.user_models.samples.numerals import is_number, read_numbers
-from pytest_servecheck.user_models.samples.wanted import (
-    Part,
-    Unusable,
-    Wanted,
-    require_few,
-    require_small,
-)
+from pytest_servecheck.user_models.samples.numerals import Numerals, is_number
+from pytest_servecheck.user_models.samples.wanted import Part, Unusable, Wanted, require_small
 from pytest_servecheck.user_models.signature import fits
 
-# Each cell becomes an object of Python's, many times its size in the file.
+# For a table that is one tensor. Each cell becomes an object, many times its size in the file.
 MAX_TABLE_BYTES = 2**24
+# These show the header, and what each column is.
+_FIRST_ROWS = 1000
 
 
-def read_table(content: bytes, wanted: Wanted) -> list[Part]:
-    require_small(len(content), MAX_TABLE_BYTES)
+def read_table(file: Path, wanted: Wanted) -> Iterator[Part]:
     texts = [name.casefold() for name, spec in wanted.specs.items() if spec.datatype == "BYTES"]
-    rows, separator = split_rows(as_text(content), texts)
-    if not rows:
-        return []
-    header, rows = split_header(rows, [*wanted.specs, *wanted.opposite])
-    if not rows:
+    table = Rows(file, texts)
+    if not (head := list(islice(table, _FIRST_ROWS))):
+        return
+    header, first = split_header(head, [*wanted.specs, *wanted.opposite])
+    if not first:
         if wanted.takes_bytes and not {*texts} & {cell.casefold() for cell in header}:
             raise no_header_for_text(wanted.require_lone())
         raise Unusable("it has a header and no values", "Add a row, with numbers as digits.")
+    above = len(head) - len(first)
     if not wanted.specs:
-        wanted = replace(wanted, specs=_shown_specs(header, rows, wanted))
-    columns = _columns(header, rows, wanted)
-    if not all(_has_room(wanted.specs[name], len(rows), len(columns[name])) for name in columns):
-        # Before the numbers are read, which takes most of the time.
-        require_few(len(rows))
-    cells = {
-        name: [_cells_of(row, positions, wanted.specs[name]) for row in rows]
-        for name, positions in columns.items()
-    }
-    values = _values(cells, rows, separator, wanted)
-    whole = {name: _as_one_tensor(values[name], wanted.specs[name], wanted) for name in values}
-    if all(array is not None for array in whole.values()):
-        return [Part(whole)]
-    require_few(len(rows))
-    return [
-        Part(
-            {name: _as_row(values[name][n], wanted.specs[name], row.line) for name in values},
-            f"line {row.line}",
-        )
-        for n, row in enumerate(rows)
-    ]
+        specs = _shown_specs(header, first, wanted)
+        wanted = replace(wanted, specs=specs, each_row=table.count > _FIRST_ROWS)
+    columns = _columns(header, first, islice(table, above, None), wanted)
+    specs = {name: wanted.specs[name] for name in columns}
+
+    def cells() -> Iterator[tuple[int, dict[str, list[str]]]]:
+        for row in islice(table, above, None):
+            yield row.line, {name: _cells_of(row, columns[name], specs[name]) for name in specs}
+
+    numerals = Numerals(_numeric(cells(), specs), table.separator)
+    rows: Iterable[tuple[int, dict[str, Array]]] = (
+        (line, {name: _values(own[name], specs[name], line, numerals) for name in specs})
+        for line, own in cells()
+    )
+    count = table.count - above
+    # A cell that holds a list is a whole row of its tensor.
+    has_lists = any(_is_list(_cells_of(first[0], columns[n], specs[n])) for n in specs)
+    widths = {name: 2 if has_lists else len(columns[name]) for name in specs}
+    if all(_has_room(specs[name], count, widths[name], wanted) for name in specs):
+        _require_small_tensor(file)
+        rows = list(rows)
+        whole = {n: _as_one_tensor([own[n] for _, own in rows], specs[n], wanted) for n in specs}
+        if all(array is not None for array in whole.values()):
+            yield Part(whole)
+            return
+    for line, own in rows:
+        place = f"line {line}"
+        yield Part({name: as_row(own[name], specs[name], place) for name in specs}, place)
+
+
+def _require_small_tensor(file: Path) -> None:
+    try:
+        require_small(file.stat().st_size, MAX_TABLE_BYTES, "as one tensor, it")
+    except Unusable as fault:
+        fault.fix = "Give it as .npy or, if each row is a request, set each-row = true."
+        raise
 
 
 def _shown_specs(header: list[str], rows: Sequence[Row], wanted: Wanted) -> dict[str, TensorSpec]:
@@ -85,7 +98,9 @@ def _shown_specs(header: list[str], rows: Sequence[Row], wanted: Wanted) -> dict
     return {name: TensorSpec(name, "BYTES" if is_text[name] else "FP64", (-1,)) for name in is_text}
 
 
-def _columns(header: list[str], rows: Sequence[Row], wanted: Wanted) -> dict[str, list[int]]:
+def _columns(
+    header: list[str], first: Sequence[Row], rows: Iterable[Row], wanted: Wanted
+) -> dict[str, list[int]]:
     if header:
         for row in (row for row in rows if any(map(str.strip, row.cells[len(header) :]))):
             raise Unusable(
@@ -97,13 +112,23 @@ def _columns(header: list[str], rows: Sequence[Row], wanted: Wanted) -> dict[str
     if wanted.takes_bytes:
         raise no_header_for_text(name)
     if wanted.specs[name].shape[-1:] == (-1,):
-        refuse_unmarked_index(rows)
-    return {name: list(range(max(len(row.cells) for row in rows)))}
+        refuse_unmarked_index(first)
+        return {name: list(range(max(len(row.cells) for row in rows)))}
+    [(width, _)] = Counter(len(row.cells) for row in first).most_common(1)
+    for row in (row for row in rows if any(map(str.strip, row.cells[width:]))):
+        fix = "Give each row the same number of values."
+        raise Unusable(f"line {row.line} has {len(row.cells)} cells, and most have {width}", fix)
+    return {name: list(range(width))}
 
 
-def _has_room(spec: TensorSpec, rows: int, columns: int) -> bool:
-    """False if one tensor cannot hold that many rows."""
+def _has_room(spec: TensorSpec, rows: int, columns: int, wanted: Wanted) -> bool:
+    """False if one tensor cannot hold that many rows, or is not meant to."""
     axes = [size for size in spec.shape if size != 1]
+    if wanted.each_row or rows == 1:
+        return not wanted.each_row
+    is_list = wanted.side == "outputs" or spec.datatype == "BYTES"
+    if is_list and wanted.has_batch_axis and spec.shape == (-1,):
+        return False
     return bool(axes) and axes[0] in (-1, rows) and (len(axes) > 1 or columns == 1)
 
 
@@ -115,34 +140,21 @@ def _cells_of(row: Row, positions: Sequence[int], spec: TensorSpec) -> list[str]
     return cells
 
 
-def _values(
-    cells: Mapping[str, list[list[str]]], rows: Sequence[Row], separator: str, wanted: Wanted
-) -> dict[str, list[Array]]:
-    """Each tensor's values in each row."""
-    numeric = [name for name in cells if wanted.specs[name].datatype != "BYTES"]
-    numbers = read_numbers(
-        [
-            (row.line, cell)
-            for n, row in enumerate(rows)
-            for name in numeric
-            if not _is_list(cells[name][n])
-            for cell in cells[name][n]
-        ],
-        separator,
-    )
+def _numeric(
+    rows: Iterable[tuple[int, Mapping[str, list[str]]]], specs: Mapping[str, TensorSpec]
+) -> Iterator[tuple[int, str]]:
+    """Each cell that is to be one number, with its line."""
+    names = [name for name, spec in specs.items() if spec.datatype != "BYTES"]
+    for line, cells in rows if names else ():
+        yield from ((line, c) for name in names if not _is_list(cells[name]) for c in cells[name])
 
-    def parsed(name: str, own: list[str], line: int) -> Any:
-        if name not in numeric:
-            return own
-        return _list_in(own[0], line) if _is_list(own) else [numbers[cell] for cell in own]
 
-    return {
-        name: [
-            np.array(parsed(name, own, row.line), dtype=object)
-            for row, own in zip(rows, cells[name], strict=True)
-        ]
-        for name in cells
-    }
+def _values(cells: list[str], spec: TensorSpec, line: int, numerals: Numerals) -> Array:
+    if spec.datatype == "BYTES":
+        return np.array(cells, dtype=object)
+    is_list = _is_list(cells)
+    numbers = _list_in(cells[0], line) if is_list else [numerals.read(line, c) for c in cells]
+    return np.array(numbers, dtype=object)
 
 
 def _is_list(cells: Sequence[str]) -> bool:
@@ -171,7 +183,7 @@ def _as_one_tensor(rows: Sequence[Array], spec: TensorSpec, wanted: Wanted) -> A
             return None
         raise Unusable(
             f"its one column may be {len(rows)} requests, or {len(rows)} values of {spec.name}",
-            "Write the values of one request in one row, or use JSON Lines.",
+            "Write the values of one request in one row, or set each-row = true.",
         )
     sizes = table.shape[:1] if is_column else table.shape
     if not fits(sizes, tuple(axes)):
@@ -180,7 +192,7 @@ def _as_one_tensor(rows: Sequence[Array], spec: TensorSpec, wanted: Wanted) -> A
     return table.reshape([1 if size == 1 else next(filling) for size in spec.shape])
 
 
-def _as_row(values: Array, spec: TensorSpec, line: int) -> Array:
+def as_row(values: Array, spec: TensorSpec, place: str) -> Array:
     if values.ndim > 1:
         return values
     shape = [abs(size) for size in spec.shape]
@@ -188,7 +200,7 @@ def _as_row(values: Array, spec: TensorSpec, line: int) -> Array:
         shape[-1] = values.size
     if values.size != math.prod(shape):
         raise Unusable(
-            f"line {line} has {values.size} values for {spec.name}, which has the shape "
+            f"{place} has {values.size} values for {spec.name}, which has the shape "
             f"{list(spec.shape)}",
             "Give each value a column, and remove any other, such as a label. An empty first "
             "cell in the header marks an index.",

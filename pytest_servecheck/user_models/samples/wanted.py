@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pytest_servecheck.core.tensors import LONE_INPUT, TensorSpec
 
 MAX_SAMPLE_BYTES = 2**28
-MAX_REQUESTS = 1000
 
 SEND_WHOLE = "If the model takes the file's own bytes, give it a name that ends in .bin."
 
@@ -28,6 +29,13 @@ class Part:
 
     values: Mapping[str, Any]
     place: str = ""
+    file: Path = Path()
+    # The response that is kept with the request.
+    recorded: Mapping[str, Any] | None = None
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, {self.place}" if self.place else str(self.file)
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,10 @@ class Wanted:
     # What each request is sent with, and what the model declares for each input.
     parameters: Mapping[str, object] = field(default_factory=dict)
     input_parameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    # The other side, where a response that is kept with a request is to be read too.
+    answers: Wanted | None = None
+    # Each row is a request, though the model would take them all as one tensor.
+    each_row: bool = False
 
     @property
     def lone(self) -> str | None:
@@ -71,14 +83,16 @@ class Wanted:
         return (-1,) * self.has_batch_axis + self.specs[name].shape
 
 
-def require_small(size: int, limit: int | None = None) -> None:
+def require_small(size: int, limit: int | None = None, what: str = "it") -> None:
     if size > (limit := limit or MAX_SAMPLE_BYTES):
-        raise Unusable(f"it is larger than the limit of {limit >> 20} MiB", "Give a part of it.")
-
-
-def require_few(requests: int) -> None:
-    if requests > MAX_REQUESTS:
         raise Unusable(
-            f"it holds more than the limit of {MAX_REQUESTS:,} requests",
-            "Keep a few that differ from each other.",
+            f"{what} is larger than the limit of {limit >> 20} MiB", "Give a part of it."
         )
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as fault:
+        raise Unusable(f"in {place}, {fault}", getattr(fault, "fix", "")) from None
