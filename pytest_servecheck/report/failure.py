@@ -40,7 +40,7 @@ def with_cause(message: str, sentence: str) -> str:
     """A failure's text, with one more line in its cause, or in place of "Unknown."."""
 
     def extended(field: re.Match[str]) -> str:
-        told = field[1].removeprefix("Unknown.").strip().replace(f"\n{' ' * 10}", "\n")
+        told = "" if field[1] == "Unknown." else field[1].replace(f"\n{' ' * 10}", "\n")
         return labelled([("Cause", f"{told}\n{sentence}".strip())])
 
     return re.sub(r"(?m)^Cause {5}(.*(?:\n {10}.*)*)", extended, message, count=1)
