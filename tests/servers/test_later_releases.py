@@ -72,6 +72,14 @@ def test_what_a_server_calls_itself_gives_its_release(version, tag):
     assert getattr(release_of_server(version), "tag", None) == tag
 
 
+def test_a_program_is_known_by_the_version_beside_it(tmp_path):
+    write_files(tmp_path, {"bin/tritonserver": "", "TRITON_VERSION": f"{NEXT.version}\n"})
+    (tmp_path / "bin/tritonserver").chmod(0o755)
+    [target] = make_plan({"target": ["triton+local:./bin/tritonserver"]}, tmp_path).targets
+
+    assert targets.release_of(target, {"TRITON_SERVER_VERSION": "2.51.0"}) == NEXT
+
+
 @pytest.mark.parametrize("version", [NEXT.version, "3.0.0"])
 def test_it_inherits_the_newest_facts(version):
     identity, spec = Identity(version, frozenset()), LaunchSpec(("tritonserver",))

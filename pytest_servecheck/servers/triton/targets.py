@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
@@ -49,6 +50,11 @@ def release_of(target: Target, env: Mapping[str, str]) -> Release | None:
     """None when nothing says which release it is before it starts."""
     if target.how in ("release", "local") and not target.binary:
         return _release(target.what)
+    if target.binary:
+        # NVIDIA's build leaves it there. The variables could be those of another installation.
+        with suppress(OSError):
+            file = target.binary.resolve().parent.parent / "TRITON_VERSION"
+            return release_of_server(file.read_text("ascii", "replace").strip())
     # Both are set in NVIDIA's images, and so in every image built on one.
     tag, version = (env.get(f"{each}TRITON_SERVER_VERSION", "") for each in ("NVIDIA_", ""))
     return find_release(tag) or release_of_server(version)
