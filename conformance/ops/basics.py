@@ -27,7 +27,7 @@ from pytest_servecheck.core.compare import assert_tensors_equal
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.server import Server
@@ -71,7 +71,16 @@ def test_preloaded_library(server: Server, start_server: StartServer, model: Mod
 @rule("ops.built-in", source=f"{_GUIDE}#pytorch", needs=("torchvision-ops",), risk="load")
 def test_torchvision_is_built_in(server: Server) -> None:
     """A TorchScript model that uses a torchvision op answers with no library added."""
-    assert_answers(server.client(), server.load(SUPPRESSION))
+    try:
+        server.load(SUPPRESSION)
+    except CheckFailed as failure:
+        is_own_build = server.target.how != "release" and not server.spec.build
+        if is_own_build and "torchvision::" in failure.evidence:
+            raise Unsupported(
+                "This build has no torchvision ops. TRITON_PYTORCH_ENABLE_TORCHVISION adds them."
+            ) from None
+        raise
+    assert_answers(server.client(), SUPPRESSION)
 
 
 @rule("ops.missing-library", source=f"{_REPORTS}/4042")

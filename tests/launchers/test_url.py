@@ -76,7 +76,10 @@ def test_by_default_only_harmless_requests_are_sent(behind_tls, tmp_path):
 def test_when_allowed_the_zoo_is_sent_and_taken_back(running, behind_tls, tmp_path):
     target, settings, _ = behind_tls
     project_in(tmp_path, f'{settings}allow = ["load", "malformed"]')
-    rules = ("tensors.int64-exact", "tensors.out-of-range", "protocol.all-outputs")
+    rules = (
+        *("loading.ready-then-answers", "tensors.int64-exact", "tensors.out-of-range"),
+        "protocol.all-outputs",
+    )
 
     run = run_servecheck(
         tmp_path, f"--servecheck-target={target}", *(f"--servecheck-rule={rule}" for rule in rules)
@@ -85,7 +88,7 @@ def test_when_allowed_the_zoo_is_sent_and_taken_back(running, behind_tls, tmp_pa
     assert run.exit_code == 0, run
     outcomes = {(result["rule"], result["outcome"]) for result in run.results}
     # The last rule's model has the name of one that the server was serving already.
-    assert outcomes == set(zip(rules, ("passed", "known", "not-run"), strict=True))
+    assert outcomes == set(zip(rules, ("passed", "passed", "known", "not-run"), strict=True))
     assert [entry.name for entry in running.index() if entry.state == "READY"] == [ADD_SUB.name]
 
 
