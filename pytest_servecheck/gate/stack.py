@@ -8,7 +8,6 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.text import counted
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.backends import lost_backends
-from pytest_servecheck.gate.changes import stack_changes as stack_changes
 from pytest_servecheck.gate.hosting import hosting_limits
 from pytest_servecheck.gate.sides import Side, is_about_one_model
 from pytest_servecheck.report.basis import moved_in
