@@ -72,6 +72,8 @@ def test_model_answers(runs: ModelRuns, model: UserModel, version: str, check: C
         run.call(run.example.inputs, steps=1)
     if (count := replayed(runs, run).count) > len(run.answered):
         check.notes.append(f"Answered all {count:,} samples. The costly checks get these:")
+    if any(sample.chosen for sample in run.settings.samples):
+        check.warnings.append("Only the samples that --servecheck-request names were sent.")
     for example, _ in run.answered:
         shapes = [f"{name} {list(array.shape)}" for name, array in example.inputs.items()]
         check.notes.append(f"Answered {example.label}: {', '.join(shapes)}.")

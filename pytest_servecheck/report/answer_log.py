@@ -7,6 +7,7 @@ import json
 import os
 import sqlite3
 import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ RESTORE = "Restore it: a baseline is report.json together with the folder 'recor
 _UNPUBLISHED = ".shown"
 _COLUMNS = "key, origin, refusal, layout, data, shown"
 _TABLE = "(key BLOB, origin TEXT, refusal TEXT, layout TEXT, data BLOB, shown TEXT, digest BLOB)"
+_DISTRUST = "PRAGMA trusted_schema = OFF;"
 _SETUP = (
     "PRAGMA {0}.page_size = 16384; PRAGMA {0}.journal_mode = OFF; PRAGMA {0}.synchronous = OFF;"
     f"CREATE TABLE {{0}}.answers {_TABLE}; CREATE INDEX {{0}}.by_key ON answers (key);"
@@ -113,13 +115,13 @@ class AnswerLog:
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        if not self._is_new:
-            database = sqlite3.connect(f"{self._file.absolute().as_uri()}?immutable=1", uri=True)
-            database.execute("PRAGMA trusted_schema = OFF")
-            return database
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self._file)
-        database.executescript(_SETUP.format("main"))
+        if self._is_new:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+        address = f"{self._file.absolute().as_uri()}?immutable={int(not self._is_new)}"
+        database = sqlite3.connect(address, uri=True, check_same_thread=False)
+        # The log of a run's last model has no later moment at which to be closed.
+        weakref.finalize(self, database.close)
+        database.executescript(_SETUP.format("main") if self._is_new else _DISTRUST)
         return database
 
     def _select(self, clause: str, *values: object) -> Iterator[LoggedAnswer]:

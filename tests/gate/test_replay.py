@@ -3,9 +3,11 @@
 import json
 import shlex
 
+import pyarrow.parquet
 import pytest
 
 from tests.running import run_pytest, run_servecheck, write_files
+from tests.servers.packaged.repositories import MLSERVER, settings
 from tests.user_models.writing import check_models, model, write_project
 
 COUNT, ODD = 300, 207
@@ -159,3 +161,35 @@ def test_a_late_request_fails_each_check_that_it_would_fail_as_the_only_sample(t
     assert "line 1101 is not JSON" in failed["bad-line", "model.answers"]
     assert run.result("model.outputs:bad-line")["outcome"] == "not-run"
     assert run.result("model.outputs:refused")["outcome"] == "passed"
+
+
+RUNTIME = """
+import numpy as np
+from mlserver import MLModel
+from mlserver.codecs import NumpyCodec
+from mlserver.types import InferenceResponse
+
+
+class Scorer(MLModel):
+    async def predict(self, payload):
+        x = NumpyCodec.decode_input(payload.inputs[0])
+        y = np.where(x[:, :1] == ODD, -x, x) / 2
+        outputs = [NumpyCodec.encode_output("logits", y)]
+        return InferenceResponse(model_name=self.name, outputs=outputs)
+"""
+
+
+@pytest.mark.matrix
+def test_mlserver_is_gated_on_each_row_of_a_parquet_file(tmp_path):
+    rows = {"age": [float(n) for n in range(1, COUNT + 1)], "height": [0.5] * COUNT}
+    pyarrow.parquet.write_table(pyarrow.table(rows), tmp_path / "rows.parquet")
+    files = {"pyproject.toml": '[tool.servecheck.models.m]\nsamples = "*.parquet"\n'}
+    for side, odd in (("old", 0), ("models", ODD)):
+        files[f"{side}/m/model-settings.json"] = settings("runtime.Scorer")
+        files[f"{side}/m/runtime.py"] = RUNTIME.replace("ODD", str(odd))
+    sides = (f"--servecheck-target={MLSERVER}", f"--servecheck-baseline={MLSERVER}", GATE[1])
+
+    run = check_models(write_files(tmp_path, files), *sides, OUTPUTS)
+
+    assert f"1 of {COUNT} requests changed: rows.parquet, row {ODD}." in run.output, run
+    assert "logits: the top class changed" in run.output
