@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from pytest_servecheck.conformance.support import (
     CLIENT_ERRORS,
     TRITON_DOCS,
@@ -14,15 +16,18 @@ from pytest_servecheck.conformance.support import (
     rule,
 )
 from pytest_servecheck.core.compare import assert_tensors_equal
+from pytest_servecheck.core.model import Batching
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.add_sub import ADD_SUB
-from pytest_servecheck.model_zoo.batch_witness import MAX_BATCH, WITNESS, rows
+from pytest_servecheck.model_zoo.batch_witness import LONG_DELAY_S, MAX_BATCH, WITNESS, rows
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.protocols.messages import Request
 
 _MAXIMUM = f"{TRITON_DOCS}/user_guide/model_configuration.md#maximum-batch-size"
 # The server itself knows which axis is the batch, and how long it may be.
 _NEEDS = ("batch-axis",)
+# A batcher may never take a batch of no rows to be due.
+_MERGED = replace(ADD_SUB, name="add_sub_merged", batching=Batching())
 
 
 @rule("batching.sizes", source=_MAXIMUM, needs=_NEEDS, risk="load")
@@ -48,16 +53,18 @@ def test_size_may_change(server: Server, client: Client) -> None:
 @over_every_transport
 def test_zero_rows_are_answered_or_refused(server: Server, client: Client) -> None:
     """A request of no rows gets outputs of no rows, or a client error."""
-    model = server.load(ADD_SUB)
     inputs = {"a": rows(0), "b": rows(0)}
 
-    reply = client.send(Request.of(model, inputs))
+    for each in (ADD_SUB, _MERGED) if server.claims("batching") else (ADD_SUB,):
+        model = server.load(each)
+        timeout_s = min(client.timeout_s, LONG_DELAY_S) if model.batching else None
+        reply = client.send(Request.of(model, inputs), timeout_s)
 
-    if reply.status.ok:
-        assert_answers(client, model)
-        assert_tensors_equal(reply, model.expected(inputs))
-    else:
-        assert_refused_unharmed(reply, client, model)
+        if reply.status.ok:
+            assert_answers(client, model)
+            assert_tensors_equal(reply, model.expected(inputs))
+        else:
+            assert_refused_unharmed(reply, client, model)
 
 
 @rule("batching.over-maximum", source=f"{_MAXIMUM}; {CLIENT_ERRORS}", needs=_NEEDS)

@@ -24,6 +24,9 @@ def test_model_answers_the_saved_inputs(
     run = runs.of(model, version)
     # First, so that a gate can name a changed signature where the requests are refused.
     check.recording = recorder.describe(run)
+    if entry_point := run.signature.entry_point:
+        # Clients must send its name as they do an input, so another name breaks them alike.
+        check.recording.declared_inputs["signature_name"] = repr(entry_point)
 
     traffic = runs.traffic(run)
     recorder.record(run, traffic, check.recording)

@@ -155,17 +155,24 @@ def test_edge_inputs(
     """An empty, zero or degenerate input gets an answer or a clean refusal, and does no harm."""
     run = runs.of(model, version)
     edges, probe = EdgeInputs(run), EdgeProbe(run)
+    spares_server = run.signature.hangs_on_no_rows
+
+    def send(inputs: Tensors) -> None:
+        if not (spares_server and any(each.shape[:1] == (0,) for each in inputs.values())):
+            probe(inputs)
 
     # Draws come first, since only they are shrunk.
     try:
-        search(edges.drawn(), probe, count=_DRAWS)
+        search(edges.drawn(), send, count=_DRAWS)
         refused = [each.inputs for each in run.refusals]
-        search(edges.drawn(), probe, count=1, examples=[*edges.listed(), *refused])
+        search(edges.drawn(), send, count=1, examples=[*edges.listed(), *refused])
     except CheckFailed as failure:
         run.faulty |= failure.extent.keys()
         raise
 
     check.notes.append(f"{probe.answered} inputs were answered, and {probe.refused} refused.")
+    if spares_server:
+        check.notes.append("None had no rows: the server's batcher hangs on that, for any model.")
 
 
 @contextmanager

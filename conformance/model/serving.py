@@ -12,7 +12,6 @@ from pytest_servecheck.core.tensors import DTYPES, TensorSpec
 from pytest_servecheck.diagnosis.explanation import explain
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.harness.judge import Check
-from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.tfserving import service
 from pytest_servecheck.servers.tfserving.signature import chosen_signature
 from pytest_servecheck.servers.tfserving.sources import REST, SOURCE
@@ -50,18 +49,17 @@ def test_other_signatures_answer(
     runs: ModelRuns, model: UserModel, version: str, check: Check
 ) -> None:
     """Each further signature of the model answers a plausible input."""
-    server = runs.loaded(model)
-    client = server.client()
+    client = runs.loaded(model).client()
     assert isinstance(client, service.ServingClient)
     signatures = service.signatures_in(client.signature_defs(model.name, version))
-    signatures.pop(chosen_signature(model.settings), None)
+    signatures.pop(chosen_signature(signatures, model.settings), None)
     if not signatures:
         raise Unsupported("The model has no further signature.")
 
     silent = [
         name
-        for name, each in signatures.items()
-        if not _answers(server, model, version, name, each)
+        for name, each in sorted(signatures.items())
+        if not _answers(runs, model, version, name, each)
     ]
 
     if silent:
@@ -73,7 +71,7 @@ def test_other_signatures_answer(
 
 
 def _answers(
-    server: Server, model: UserModel, version: str, name: str, declared: service.ServingSignature
+    runs: ModelRuns, model: UserModel, version: str, name: str, declared: service.ServingSignature
 ) -> bool:
     if any(port.datatype not in DTYPES for port in declared.inputs.values()):
         return False
@@ -81,13 +79,13 @@ def _answers(
         TensorSpec(key, port.datatype, (-1,) if port.shape is None else port.shape)
         for key, port in declared.inputs.items()
     )
-    signature = Signature(specs, ())
+    signature = runs.host.signature_with_hints(model, Signature(specs, ()))
     own = {
         "parameters": {service.SIGNATURE_NAME: name},
         "request_timeout": model.settings.request_timeout,
     }
     settings = ModelSettings().model_copy(update=own)
-    call = Caller(server, replace(model, settings=settings), version, signature)
+    call = Caller(runs.loaded(model), replace(model, settings=settings), version, signature)
     for guess in Inputs(signature, settings).guesses():
         try:
             call(guess.inputs)

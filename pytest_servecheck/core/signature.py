@@ -58,6 +58,8 @@ class Signature:
     merges: bool = False
     # It makes a request wait for others to merge with.
     waits: bool = False
+    # Its batcher holds a request of no rows until another comes, whatever the model would do.
+    hangs_on_no_rows: bool = False
     # It sends any number of responses to a request, on a stream.
     decoupled: bool = False
     # Its requests belong to sequences, whose ids have this type.
@@ -73,6 +75,8 @@ class Signature:
     # False where the inputs are only what its files suggest, with the parameters that they need.
     declares_inputs: bool = True
     parameters: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The one that is called where the model has no default, and its settings name none.
+    entry_point: str = ""
     # What the model's metadata has for each input, such as MLServer's content type.
     input_parameters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
     # Of an ensemble.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pytest_servecheck.core.errors import ServecheckError, SetupError
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Skipped, Unsupported
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.text import last_lines
@@ -272,6 +272,7 @@ def _is_sound(server: Server, failure: BaseException | None) -> bool:
                 return False
             held_s = model.batching.delay_s if model.batching else 0
             server.infer(model, model.sample, timeout_s=5 + held_s)
-    except CheckFailed:
+    # The usual transport may have no way to carry the sample, and the check has its result by now.
+    except (CheckFailed, Skipped):
         return False
     return True

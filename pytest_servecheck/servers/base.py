@@ -248,6 +248,10 @@ class ServerKind(ABC):
         """A cause and a fix, if the server hands such a model other values over each."""
         return "", ""
 
+    def is_built_for_gpu(self, target: Target) -> bool:
+        """If not, a model that asks for a GPU fails on any host, and is not moved to the CPU."""
+        return True
+
     def why_no_gpu(self, target: Target) -> tuple[str, str]:
         """A cause and a fix, if more than the driver may keep it from using the GPU that it got."""
         return "", ""

@@ -34,6 +34,7 @@ _WANTS_A_GPU = re.compile(
     r"|deserialize object on a CUDA device|arguments from the 'CUDA' backend"
     r"|not implemented for 'Half'|CUDA driver version is insufficient|no CUDA-capable device"
     r"|libcuda\.so[.\d]*: cannot open|No module named '(?:cupy|tensorrt|pycuda)'"
+    r"|not registered 'TRTEngineOp'|No OpKernel was registered|only supports (?:the )?NHWC"
 )
 
 
@@ -223,8 +224,10 @@ class ModelHost:
 
     def _files(self, model: UserModel) -> Files:
         assert model.folder
-        record = self._pool.records.get(self._catalog.target)
-        changed = self._kind.without_gpu(model.folder) if record and record.device == "cpu" else {}
+        target = self._catalog.target
+        record = self._pool.records.get(target)
+        lacks_gpu = record and record.device == "cpu" and self._kind.is_built_for_gpu(target)
+        changed = self._kind.without_gpu(model.folder) if lacks_gpu else {}
         if changed:
             self._moved.add(model.name)
         return {**model.files, **changed}

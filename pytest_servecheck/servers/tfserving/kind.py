@@ -23,6 +23,7 @@ from pytest_servecheck.servers.base import Control, Identity, ServerAccess, Serv
 from pytest_servecheck.servers.tfserving import command, layout, stored, targets
 from pytest_servecheck.servers.tfserving.control import ServingControl
 from pytest_servecheck.servers.tfserving.sources import ADOPTED
+from pytest_servecheck.servers.tfserving.without_gpu import without_gpu
 
 
 @cache
@@ -44,6 +45,8 @@ class TensorFlowServing(ServerKind):
 
     expand = staticmethod(targets.expand)
     describe = staticmethod(targets.describe)
+    is_built_for_gpu = staticmethod(targets.is_built_for_gpu)
+    without_gpu = staticmethod(without_gpu)
     why_no_gpu = staticmethod(targets.why_no_gpu)
     image = staticmethod(targets.image_name)
     launch_spec = staticmethod(command.launch_spec)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
@@ -14,27 +14,38 @@ from pytest_servecheck.protocols.tfserving.service import (
     Port,
     ServingSignature,
 )
-from pytest_servecheck.servers.tfserving.config import batches_every_model
+from pytest_servecheck.servers.tfserving.config import batches_every_model, is_on
 
 # A signature has no largest batch. This one is tried, unless the settings name another.
 _USUAL_BATCH = 8
+# The name under which TensorFlow 1 exported the signature that takes plain tensors.
+_OF_ESTIMATORS = "predict"
 
 
-def chosen_signature(settings: ModelSettings) -> str:
-    return str(settings.parameters.get(SIGNATURE_NAME, DEFAULT_SIGNATURE))
+def chosen_signature(names: Collection[str], settings: ModelSettings) -> str:
+    """Empty where there are several, and nothing shows which one clients call."""
+    if SIGNATURE_NAME in settings.parameters:
+        return str(settings.parameters[SIGNATURE_NAME])
+    if len(names) == 1:
+        return next(iter(names))
+    return next((each for each in (DEFAULT_SIGNATURE, _OF_ESTIMATORS) if each in names), "")
 
 
 def read_signature(
     signatures: Mapping[str, ServingSignature], settings: ModelSettings, arguments: Sequence[str]
 ) -> Signature:
     """The signature that the settings choose."""
-    name = chosen_signature(settings)
+    name = chosen_signature(signatures, settings)
+    choose = f'Choose one in its settings: parameters = {{ {SIGNATURE_NAME} = "NAME" }}.'
+    if signatures and not name:
+        raise NotRun(f"The model has no default signature. It has {sorted(signatures)}. {choose}")
     if name not in signatures:
         raise CheckFailed(
             "no signature",
-            f"The model has no signature {name!r}. It has {sorted(signatures)}.",
+            f"The model has no signature {name or DEFAULT_SIGNATURE!r}. "
+            f"It has {sorted(signatures)}.",
             cause="A request that names no other signature fails.",
-            fix=f'Choose one in its settings: parameters = {{ {SIGNATURE_NAME} = "NAME" }}.',
+            fix=choose,
         )
     signature = signatures[name]
     # Where the rank is not declared, an input is tried as a vector and an output is left out.
@@ -48,10 +59,14 @@ def read_signature(
         if (shape := settings.output(key).shape if port.shape is None else port.shape) is not None
     }
     has_batch = _has_batch_axis(inputs, outputs, batches_every_model(arguments))
+    is_our_choice = name != DEFAULT_SIGNATURE and SIGNATURE_NAME not in settings.parameters
     return Signature(
         _specs(signature.inputs, inputs, has_batch),
         _specs(signature.outputs, outputs, has_batch),
         max_batch=(settings.max_batch or _USUAL_BATCH) * has_batch,
+        parameters={SIGNATURE_NAME: name} if is_our_choice else {},
+        entry_point=name if is_our_choice else "",
+        hangs_on_no_rows=is_on("enable_batching", arguments),
     )
 
 

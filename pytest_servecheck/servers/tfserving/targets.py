@@ -59,13 +59,18 @@ def describe(target: Target) -> str:
     return f"the server running at {target.what}"
 
 
+def is_built_for_gpu(target: Target) -> bool:
+    """The maker's builds with CUDA come only as images, and have it in their tags."""
+    return target.in_container and "gpu" in image_name(target).rpartition("/")[2]
+
+
 def why_no_gpu(target: Target) -> tuple[str, str]:
     if target.how != "release":
         return "", "Use a build of the server with CUDA, and a driver that is new enough for it."
-    if "-gpu" in (image := image_name(target)):
+    if is_built_for_gpu(target):
         return "", ""
     return (
-        f"{image} is built for the CPU only.",
+        f"{image_name(target)} is built for the CPU only.",
         f"Use the image for GPUs: --servecheck-target=tfserving:{target.what}-gpu",
     )
 

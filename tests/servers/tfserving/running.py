@@ -1,13 +1,25 @@
 """Run the suite and a small repository of models against TensorFlow Serving, or its tape."""
 
 import json
+import os
 import sys
+from pathlib import Path
+
+import pytest
 
 from pytest_servecheck.core.files import read_all
 from pytest_servecheck.model_zoo.bilstm import BILSTM
 from pytest_servecheck.model_zoo.two_signatures import TWO_SIGNATURES
 from pytest_servecheck.servers.tfserving.layout import layout
 from tests.running import PROJECT, run_servecheck, write_files
+
+PROGRAM = os.environ.get("SERVECHECK_TFSERVING_BIN")
+IMAGE = os.environ.get("SERVECHECK_TFSERVING_IMAGE")
+SPEC = f"tfserving+local:{Path(PROGRAM).absolute()}" if PROGRAM else f"tfserving+image:{IMAGE}"
+
+needs_a_server = pytest.mark.skipif(
+    not (PROGRAM or IMAGE), reason="needs SERVECHECK_TFSERVING_BIN or SERVECHECK_TFSERVING_IMAGE"
+)
 
 TEXT_CLASSIFIER = BILSTM["tensorflow"]
 # Hypothesis draws other inputs in each of its versions, and the last measures the process.

@@ -22,7 +22,7 @@ from google.protobuf import symbol_database
 from pytest_servecheck.core import waiting
 from pytest_servecheck.core.launch import Endpoint
 from pytest_servecheck.core.outcome import NotRun
-from pytest_servecheck.harness import boot, pool
+from pytest_servecheck.harness import boot
 from pytest_servecheck.launchers.base import LOOPBACK
 from pytest_servecheck.launchers.process import ProcessLauncher
 from pytest_servecheck.plugin.state import CHECK
@@ -168,7 +168,7 @@ class Player(Deck):
         self._elsewhere = {}
         for heard in self._tape["checks"].values():
             self._elsewhere = {**heard, **self._elsewhere}
-        banner, is_sound, skipped = banner or self._tape["banner"], pool._is_sound, [0.0]
+        banner, skipped = banner or self._tape["banner"], [0.0]
 
         class Absent(ProcessLauncher):
             def start(self, spec, staged):
@@ -180,19 +180,12 @@ class Player(Deck):
             def place(self, name, files):
                 pass
 
-        def sound_unless_shown_otherwise(server, failure):
-            try:
-                return is_sound(server, failure)
-            except NotRun:
-                return True
-
         clock = SimpleNamespace(
             monotonic=lambda: time.monotonic() + skipped[0],
             sleep=lambda seconds: skipped.append(skipped.pop() + seconds),
         )
         patch.setattr(waiting, "time", clock)
         patch.setattr(boot, "ProcessLauncher", Absent)
-        patch.setattr(pool, "_is_sound", sound_unless_shown_otherwise)
 
     def reply(self, key, ask):
         fault = self._faults.get(self.check)

@@ -7,7 +7,7 @@ import pytest
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.model_settings import ModelSettings
-from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.diagnosis.inspection import inspect_path
 from pytest_servecheck.diagnosis.setup import read_target
 from pytest_servecheck.model_zoo import batch_witness, tokenizer
@@ -164,9 +164,40 @@ def test_axis_0_is_the_batch_where_every_tensor_has_room(takes, gives, arguments
     assert read.inputs[0].shape == (takes[1:] if max_batch else takes)
 
 
-def test_a_model_without_the_default_signature_says_which_it_has():
+def signature_among(*names, **parameters):
+    signatures = {name: ServingSignature({name: Port("FP32", (1,))}, {}) for name in names}
+    return read_signature(signatures, ModelSettings(parameters=parameters), [])
+
+
+@pytest.mark.parametrize(
+    ("names", "called", "sent"),
+    [
+        (["predict", "serving_default"], "serving_default", {}),
+        (["score"], "score", {"signature_name": "score"}),
+        (["classify", "predict"], "predict", {"signature_name": "predict"}),
+    ],
+)
+def test_the_signature_that_clients_must_mean_is_called(names, called, sent):
+    signature = signature_among(*names)
+
+    assert (signature.inputs[0].name, signature.parameters) == (called, sent)
+
+
+def test_a_signature_that_cannot_be_guessed_is_no_fault_of_the_model():
+    with pytest.raises(NotRun, match=r"It has \['get', 'reset'\].*signature_name"):
+        signature_among("reset", "get")
+
+
+def test_a_signature_that_the_settings_name_must_be_there():
     with pytest.raises(CheckFailed, match=r"It has \['predict'\]"):
-        read_signature({"predict": ServingSignature({}, {})}, ModelSettings(), [])
+        signature_among("predict", signature_name="score")
+
+
+@pytest.mark.parametrize("flags", [[], ["--enable_batching"]])
+def test_only_a_batcher_is_spared_a_request_of_no_rows(flags):
+    signatures = {"serving_default": ServingSignature({}, {})}
+
+    assert read_signature(signatures, ModelSettings(), flags).hangs_on_no_rows == bool(flags)
 
 
 PREFER_TFLITE = 'arguments = ["--prefer_tflite_model=true"]'

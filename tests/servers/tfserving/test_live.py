@@ -1,9 +1,7 @@
 """Against the real server that SERVECHECK_TFSERVING_BIN or SERVECHECK_TFSERVING_IMAGE names."""
 
 import json
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 import pytest
@@ -20,15 +18,16 @@ from pytest_servecheck.model_zoo.add_sub import ADD_SUB
 from pytest_servecheck.model_zoo.two_signatures import TWO_SIGNATURES
 from pytest_servecheck.model_zoo.versioned import VERSIONED
 from tests.running import run_servecheck, write_files
-from tests.servers.tfserving.running import TEXT_CLASSIFIER, corrected_body, write_models
-
-PROGRAM = os.environ.get("SERVECHECK_TFSERVING_BIN")
-IMAGE = os.environ.get("SERVECHECK_TFSERVING_IMAGE")
-SPEC = f"tfserving+local:{Path(PROGRAM).absolute()}" if PROGRAM else f"tfserving+image:{IMAGE}"
-
-pytestmark = pytest.mark.skipif(
-    not (PROGRAM or IMAGE), reason="needs SERVECHECK_TFSERVING_BIN or SERVECHECK_TFSERVING_IMAGE"
+from tests.servers.tfserving.running import (
+    PROGRAM,
+    SPEC,
+    TEXT_CLASSIFIER,
+    corrected_body,
+    needs_a_server,
+    write_models,
 )
+
+pytestmark = needs_a_server
 
 
 @pytest.fixture(scope="module")

@@ -42,15 +42,16 @@ def test_the_recorded_server_passes(tmp_path, with_grpc):
     exercised = by_rule["passed"] | by_rule["known"]
     left_out = set() if with_grpc else NEED_GRPC
     assert OWN_RULES - exercised == NEVER_EXERCISED | left_out, run
-    assert by_rule["known"] == {each.rule for each in KIND.defects()} - left_out - {
-        "tensors.round-trip"
-    }
+    unseen = {"tensors.round-trip", *left_out, *([] if with_grpc else ["batching.zero-rows"])}
+    assert by_rule["known"] == {each.rule for each in KIND.defects()} - unseen
     # A shared check that has changed since the recording does not run. Most must.
     assert len(exercised & KIND.adopts.keys()) >= 0.6 * len(KIND.adopts), run
     on_grpc = [each for each in run.results if "grpc" in each["case"]]
     assert len(on_grpc) > 100
     if with_grpc:
         assert sum(each["outcome"] == "passed" for each in on_grpc) > 80, run
+        # REST cannot ask afterwards whether this model still answers.
+        assert run.result("tensors.out-of-range:UINT16-grpc-typed")["outcome"] == "known"
     else:
         assert {each["outcome"] for each in on_grpc} == {"not-run"}
         assert all("pytest-servecheck[tfserving]" in each["message"] for each in on_grpc)

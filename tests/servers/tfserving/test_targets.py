@@ -94,6 +94,7 @@ def test_an_image_for_the_cpu_is_not_blamed_on_the_driver(tmp_path, spec, settin
     cause, fix = KIND.why_no_gpu(target)
 
     assert ("CPU only" in cause, f"{spec}-gpu" in fix) == (is_for_cpu, is_for_cpu)
+    assert KIND.is_built_for_gpu(target) != is_for_cpu
 
 
 @pytest.mark.parametrize(
