@@ -45,7 +45,7 @@ COMMANDS = {
     "docs/contributing/development.md": (
         folders.empty,
         Parsed("export", BINARY),
-        Parsed("test_live*.py", BINARY),
+        Parsed("test_live.py", BINARY),
         Parsed("tfserving.record", BINARY),
         Parsed("gpu -- fetch", "downloads 170 MiB; tests/gpu runs it under `-m matrix`"),
         Parsed("tests.gpu", "needs a GPU"),
