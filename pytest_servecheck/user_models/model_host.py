@@ -66,6 +66,9 @@ class ModelHost:
         self._moved: set[str] = set()
         # For each model, the hosted ones that were loaded with it and whose files we have not read.
         self._hosted_elsewhere: dict[str, dict[str, str]] = {}
+        # For each model, the others that our guesses name to it, and those that did not load.
+        self._offered: dict[str, set[str]] = {}
+        self._unloadable: dict[str, set[str]] = {}
         # The models whose answers follow their sequence's id.
         self.follow_ids: set[str] = set()
 
@@ -132,8 +135,9 @@ class ModelHost:
             try:
                 for each in self.group(model):
                     self._load(server, each, model)
-            except LoadRefused as refusal:
-                if self.learn_dependency(model, refusal.said):
+            except (LoadRefused, NotRun) as obstacle:
+                said = obstacle.said if isinstance(obstacle, LoadRefused) else ""
+                if self.learn_dependency(model, said) or self._drop_guess(model, each):
                     return self.loaded(model)
                 raise
             finally:
@@ -181,12 +185,29 @@ class ModelHost:
     def learn_dependency(self, model: UserModel, said: str) -> bool:
         """True if the error names another model of the repository, which is loaded from now on."""
         named = {name for match in _NOT_LOADED.findall(said) for name in match}
+        named -= self._unloadable.get(model.name, set())
         new = sorted(named & self._known.keys() - {each.name for each in self.group(model)})
         if new:
             known = self._known[model.name]
             self._known[model.name] = replace(known, depends_on=(*known.depends_on, *new))
             self._starts += 1
         return bool(new)
+
+    def _drop_guess(self, model: UserModel, failed: UserModel) -> bool:
+        """True if the model needs the one that did not load only because our request named it."""
+        known = self._known[model.name]
+        guessed = self._offered.get(model.name, set()) - {*model.depends_on}
+        lost = {
+            name
+            for name in guessed.intersection(known.depends_on)
+            if failed.name in {each.name for each in self.group(self._known[name])} - {model.name}
+        }
+        if lost:
+            kept = tuple(name for name in known.depends_on if name not in lost)
+            self._known[model.name] = replace(known, depends_on=kept)
+            self._unloadable.setdefault(model.name, set()).update(lost)
+            self._starts += 1
+        return bool(lost)
 
     def load_timeout(self, model: UserModel) -> float:
         return model.settings.load_timeout or self._catalog.target.settings.load_timeout
@@ -204,6 +225,8 @@ class ModelHost:
     def signature_with_hints(self, model: UserModel, signature: Signature) -> Signature:
         others = [name for name in self._known if name != model.name]
         hinted = with_hints(signature, self.group(model), others)
+        if not model.settings.samples:
+            self._offered[model.name] = set(others).intersection(hinted.words)
         hinted = replace(hinted, follows_id=model.name in self.follow_ids)
         # A word that the code looks for may be a command, such as "reset".
         return hinted if self.may_vary else replace(hinted, words=())

@@ -9,6 +9,7 @@ from tests.running import write_files
 from tests.servers.packaged.repositories import MLSERVER
 from tests.user_models.writing import (
     assert_fails_once,
+    calling,
     check_models,
     ensemble,
     failures_of,
@@ -110,6 +111,18 @@ def test_an_input_that_was_not_guessed_is_not_run_and_a_fault_still_fails(tmp_pa
         assert repr(name) in run.report["problems"][0]
     assert_fails_once(run, "unready", "answers", "no weights")
     assert_fails_once(run, "typo", "answers")
+
+
+def test_a_router_is_not_blamed_for_a_broken_model_that_our_guess_named(tmp_path):
+    router = calling('more["model_name"].flat[0]', inputs=("x FP32 [4]", "model_name STRING [1]"))
+    router["1/model.py"] = router["1/model.py"].replace(
+        "inputs=request.inputs()", 'inputs=[pb_utils.Tensor("x", x)]'
+    )
+    models = {"broken": model(at_load="raise KeyError(1)"), "router": router, "sound": model()}
+
+    run = check_models(write_project(tmp_path, models), "--servecheck-rule=model.answers:router")
+
+    assert run.outcomes() == {"model.answers:router": "passed"}, run
 
 
 def test_a_well_known_package_is_installed_unless_requirements_are_given(tmp_path):
