@@ -15,6 +15,7 @@ from pytest_servecheck.user_models.signature import fits
 
 # By output: the symptom, and the words that follow its name.
 Breaches = dict[str, tuple[str, str]]
+_SIDE = re.compile(r"(?<![a-z])(?:in|out)(?:put)?(?![a-z])")
 _REORDERED = "which another order of its axes would fit"
 
 
@@ -26,7 +27,7 @@ def breaches_of(answer: Answer, signature: Signature, settings: ModelSettings) -
         declared = signature.full_shape(spec, -1 if signature.decoupled else rows)
         wanted = settings.output(spec.name).shape
         given = [each[spec.name] for each in answer.responses if spec.name in each]
-        if not given and not signature.decoupled:
+        if not (given or signature.decoupled or _was_not_asked(spec.name, answer, signature)):
             found[spec.name] = ("missing output", "is declared, and not in the reply")
         for array in given:
             has = f"has shape {list(array.shape)}"
@@ -38,6 +39,14 @@ def breaches_of(answer: Answer, signature: Signature, settings: ModelSettings) -
             elif wanted is not None and not fits(array.shape, wanted):
                 found[spec.name] = ("wrong shape", f"{has}; the settings expect {list(wanted)}")
     return found
+
+
+def _was_not_asked(output: str, answer: Answer, signature: Signature) -> bool:
+    """As `mask_output` is not by a request that leaves out the optional `mask_input`."""
+    left_out = (s.name for s in signature.inputs if s.optional and s.name not in answer.inputs)
+    stem = _SIDE.sub("", output.lower())
+    is_twin = any(_SIDE.sub("", name.lower()) == stem for name in left_out)
+    return bool(stem) and is_twin and any(answer.responses)
 
 
 def _fits_reordered(shape: Sequence[int], declared: Sequence[int]) -> bool:
