@@ -30,6 +30,8 @@ class Framework:
     library_folders: tuple[str, ...] = ()
     # A pattern for the names of the libraries in those folders.
     libraries: str = ""
+    # What it imports, and does not declare.
+    undeclared: tuple[str, ...] = ()
 
 
 # By the name of the runtime, which is also what `--servecheck-frameworks` takes.
@@ -49,7 +51,9 @@ FRAMEWORKS = {
         ("tensorflow", "tensorflow_text/python/ops"),
         r"libtensorflow_\w+\.so[.\d]*|_\w+\.so",
     ),
-    "paddle": Framework("paddle", "paddle", (("paddlepaddle", "3.3.1"),)),
+    "paddle": Framework(
+        "paddle", "paddle", (("paddlepaddle", "3.3.1"),), undeclared=("setuptools",)
+    ),
 }
 # Before 24.11 the stub gives empty or corrupt tensors under NumPy 2.
 _NUMPY = "numpy<2"
@@ -62,7 +66,9 @@ def requirements_for(frameworks: Iterable[str], users_own: Sequence[str], python
     named = {_package_of(requirement) for requirement in users_own}
     relation = "==" if Version(python) >= _PINS_NEED_PYTHON else "<="
     ours = [] if "numpy" in named else [_NUMPY]
-    for pins in (FRAMEWORKS[name].pins for name in frameworks):
+    for framework in (FRAMEWORKS[name] for name in frameworks):
+        pins = framework.pins
+        ours += [package for package in framework.undeclared if package not in named]
         # Packages that are compiled against each other move together, so one pin frees them all.
         is_free = any(package in named for package, _ in pins)
         ours += [
