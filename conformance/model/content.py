@@ -84,7 +84,9 @@ def _warn_of_what_is_unused(run: ModelRun, check: Check) -> None:
             f"No output changed with {', '.join(unused)}, though one did with {used[0]}. Unless "
             "it has no effect on such requests, it is never read, or another is read in its place."
         )
-    for spec in (spec for spec in specs if spec.name in used and _is_a_list(run, spec)):
+    # Trees over a table that was read from their file may well split on its first column alone.
+    lists = [spec for spec in specs if run.signature.declares_inputs and _is_a_list(run, spec)]
+    for spec in (spec for spec in lists if spec.name in used):
         if influence.matters(spec.name, but_first=True) is False:
             check.warnings.append(
                 f"No output depends on any element of {spec.name} but the first, of "
