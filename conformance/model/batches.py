@@ -78,17 +78,49 @@ def test_axis_0_follows_the_batch(
 
 
 def _assert_no_rows_dropped(run: ModelRun) -> None:
-    pattern = run.server.kind.dropped_rows if run.server.spec.hosted else None
-    for line in pattern.finditer(run.server.log()) if pattern else ():
-        if line["model"] == run.model.name:
-            raise CheckFailed(
-                "wrong shape",
-                f"The model returns more rows than the batch has, so {line['how']}",
-                cause="Axis 0 of that output is not the batch. The server cuts it to the batch's "
-                "length, and gives no error.",
-                evidence=line[0],
-                fix="Give the output a batch axis of its own, or turn batching off.",
-            )
+    find = _dropped_by_log if run.server.spec.hosted else _dropped_by_reload
+    for how, evidence in find(run):
+        raise CheckFailed(
+            "wrong shape",
+            f"The model returns more rows than the batch has, so {how}",
+            cause="Axis 0 of that output is not the batch. The server cuts it to the batch's "
+            "length, and gives no error.",
+            evidence=evidence,
+            fix="Give the output a batch axis of its own, or turn batching off.",
+        )
+
+
+def _dropped_by_log(run: ModelRun) -> list[tuple[str, str]]:
+    pattern = run.server.kind.dropped_rows
+    lines = pattern.finditer(run.server.log()) if pattern else ()
+    return [(line["how"], line[0]) for line in lines if line["model"] == run.model.name]
+
+
+def _dropped_by_reload(run: ModelRun) -> list[tuple[str, str]]:
+    """A backend that drops rows in silence shows them once it takes the model not to batch."""
+    if not run.host.is_ours:
+        return []
+    try:
+        run.caller.server.control.stop_cutting_rows(
+            run.model.name, run.host.load_timeout(run.model)
+        )
+    except Unsupported:
+        return []
+    try:
+        answers = [
+            (len(rows), run.call_rows(answer.inputs, len(rows))) for rows, answer in run.batches[:3]
+        ]
+    except Refusal:
+        # The config is ours, so this is nothing to hold against the model.
+        return []
+    finally:
+        run.host.restart()
+    return [
+        (f"a batch of {count} keeps {count} of the {len(array)} rows of {name}.", answer.exchange)
+        for count, answer in answers
+        for name, array in answer.responses[0].items()
+        if array.shape[:1] > (count,)
+    ]
 
 
 @rule("model.batch-rows", source=_BATCH_SIZE, risk="none")

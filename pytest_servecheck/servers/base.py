@@ -163,6 +163,10 @@ class Control(ABC):
         """Make a model that merges requests wait for so many rows, until the server stops."""
         raise Unsupported("The server cannot be made to wait for a batch.")
 
+    def stop_cutting_rows(self, name: str, timeout_s: float) -> None:
+        """Make a model's outputs come with all their rows, until the server stops."""
+        raise Unsupported("The server does not cut the model's outputs to the batch.")
+
     def turn_batching_off(self, name: str, timeout_s: float) -> None:
         """For a batcher that takes even a lone request apart. It holds until the server stops."""
         raise Unsupported("The server's batcher passes a lone request on as it is.")

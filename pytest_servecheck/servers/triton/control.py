@@ -17,6 +17,7 @@ from pytest_servecheck.protocols.http import HttpClient, model_path, url_segment
 from pytest_servecheck.protocols.messages import Document, Status
 from pytest_servecheck.servers.base import Control, Identity, IndexEntry, Statistics
 from pytest_servecheck.servers.triton.signature import is_cached, read_signature, step_names
+from pytest_servecheck.servers.triton.unbatched import unbatched
 from pytest_servecheck.servers.triton.uploads import idle_model, upload_parameters
 
 # The features that checks ask for, by the extension that claims each.
@@ -132,6 +133,12 @@ class TritonControl(Control):
         delay = round(delay_s * 1e6)
         batcher = {"preferred_batch_size": [rows], "max_queue_delay_microseconds": delay}
         self._reconfigure(name, {**self.config(name), "dynamic_batching": batcher}, timeout_s)
+
+    def stop_cutting_rows(self, name: str, timeout_s: float) -> None:
+        config = unbatched(self.config(name))
+        if config is None:
+            return super().stop_cutting_rows(name, timeout_s)
+        return self._reconfigure(name, config, timeout_s)
 
     def _reconfigure(self, name: str, config: Mapping[str, Any], timeout_s: float) -> None:
         """A release that cannot do this stays as it was, and the check that needs it sees so."""
