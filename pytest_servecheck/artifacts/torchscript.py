@@ -29,6 +29,8 @@ class TorchScript:
     arguments: dict[str, str] | None
     # Ops from outside the `aten` namespace, as "namespace::name".
     ops: frozenset[str]
+    # The type that `forward` returns, or each type of its tuple. None if the file does not say.
+    results: tuple[str, ...] | None = None
 
 
 def read_torchscript(path: Path) -> TorchScript:
@@ -67,12 +69,17 @@ def _read_archive(path: Path, archive: zipfile.ZipFile) -> TorchScript:
     # The first class that the pickle names is that of the top module.
     start = io.BytesIO(_start(archive, members["data.pkl"], 4096))
     module, name = next(imports_of(start), ("", ""))
-    source = sources.get(f"code/{module.replace('.', '/')}.py", "")
-    body = re.search(rf"^class {re.escape(name)}\(.*\n(?: .*\n?)*", source, re.MULTILINE)
+    body = _class_source(sources, module, name)
     if not body:
         raise Unread(path, "does not show which class is its top module")
     ops = {"::".join(op) for text in sources.values() for op in _OP.findall(text)}
-    return TorchScript(_forward_arguments(path, body[0]), frozenset(ops))
+    try:
+        forward = _forward(body)
+        if forward is None:
+            return TorchScript(None, frozenset(ops))
+        return TorchScript(_arguments(forward), frozenset(ops), _results(forward, sources))
+    except (SyntaxError, RecursionError, MemoryError):
+        raise Unread(path, "has a `forward` whose arguments cannot be parsed") from None
 
 
 def _start(archive: zipfile.ZipFile, member: zipfile.ZipInfo, length: int) -> bytes:
@@ -80,15 +87,36 @@ def _start(archive: zipfile.ZipFile, member: zipfile.ZipInfo, length: int) -> by
         return stream.read(min(length, member.file_size))
 
 
-def _forward_arguments(path: Path, body: str) -> dict[str, str] | None:
+def _class_source(sources: dict[str, str], module: str, name: str) -> str:
+    source = sources.get(f"code/{module.replace('.', '/')}.py", "")
+    found = re.search(rf"^class {re.escape(name)}\b.*\n(?: .*\n?)*", source, re.MULTILINE)
+    return found[0] if found else ""
+
+
+def _forward(body: str) -> ast.FunctionDef | None:
     start = body.find("\n  def forward(")
     if start < 0:
         return None
     header = body[start:].partition(":\n")[0].strip()
-    try:
-        function = ast.parse(f"{header}: pass").body[0]
-        assert isinstance(function, ast.FunctionDef)
-        arguments = [*function.args.args[1:], *function.args.kwonlyargs]
-        return {each.arg: ast.unparse(each.annotation or ast.Name("Tensor")) for each in arguments}
-    except (SyntaxError, RecursionError, MemoryError):
-        raise Unread(path, "has a `forward` whose arguments cannot be parsed") from None
+    function = ast.parse(f"{header}: pass").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    return function
+
+
+def _arguments(forward: ast.FunctionDef) -> dict[str, str]:
+    arguments = [*forward.args.args[1:], *forward.args.kwonlyargs]
+    return {each.arg: ast.unparse(each.annotation or ast.Name("Tensor")) for each in arguments}
+
+
+def _results(forward: ast.FunctionDef, sources: dict[str, str]) -> tuple[str, ...] | None:
+    if forward.returns is None:
+        return None
+    whole = ast.unparse(forward.returns)
+    if isinstance(forward.returns, ast.Subscript) and whole.startswith("Tuple["):
+        inside = forward.returns.slice
+        return tuple(map(ast.unparse, inside.elts if isinstance(inside, ast.Tuple) else [inside]))
+    module, _, name = whole.rpartition(".")
+    header, *fields = _class_source(sources, module, name).splitlines() or [""]
+    if header.endswith("(NamedTuple):"):
+        return tuple(each.partition(":")[2].strip() for each in fields)
+    return (whole,)

@@ -23,7 +23,12 @@ UNKNOWN = "model.unknown-cause"
 # Their deductions use the files in their own way.
 _JOINED_ALREADY = ("tensorflow-op", "transpose-rank", "input-rank", "matmul-rank")
 # Faults that a model loads with, so they are no reason for a load that failed.
-_LOADS_ANYWAY = ("model.input-order", "model.numpy-2", "model.untracked-variable")
+_LOADS_ANYWAY = (
+    "model.batch-rows",
+    "model.input-order",
+    "model.numpy-2",
+    "model.untracked-variable",
+)
 # What callers see once a load has failed, so it is no reason for that failure.
 _OF_A_CALL = ("model.request", "model.connection", "model.overload")
 _MOST_CAUSES = 5

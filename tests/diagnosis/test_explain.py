@@ -107,6 +107,7 @@ def test_a_fault_in_another_models_files_is_not_cited(tmp_path):
 
 def test_a_fault_that_loads_is_no_reason_for_a_failed_load(tmp_path):
     swapped = f'backend: "pytorch"\n{tensor("input", "a__1")}{tensor("input", "b__0")}'
+    swapped += tensor("output", "y")
     write_model(tmp_path, swapped, {"1/model.pt": FILES / "torch/subtract.pt"})
 
     only(explain(failed_load("m", "the moon is full"), tmp_path), UNKNOWN)

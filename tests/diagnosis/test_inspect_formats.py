@@ -39,6 +39,7 @@ def with_saved_model(root, name="dense", config=BATCHED + X + Y2):
 
 def with_torch(root, name, *inputs, datatype="FP32"):
     listed = "".join(tensor("input", each, datatype=datatype) for each in inputs)
+    listed += tensor("output", "y")
     return write_model(
         root, f'backend: "pytorch"\n{listed}', {"1/model.pt": FILES / f"torch/{name}.pt"}
     )

@@ -17,6 +17,7 @@ from tests.diagnosis.posted import MESSAGES
 from tests.diagnosis.support import EXAMPLES, text_of
 from tests.diagnosis.symptom_sources import FROM_TRITON
 from tests.running import run_command
+from tests.servers.triton.native_cases.recording import read_recording
 
 HERE = Path(__file__).parent
 LOGS = HERE / "logs"
@@ -51,6 +52,16 @@ ONNX = {
     "onnx-parse": (onnx_bytes()[:50], "cannot be parsed"),
     "onnx-unfed": (onnx_bytes("y = MatMul(x, lost)"), "'lost'"),
     "onnx-index": (onnx_bytes(GATHER, "(float[n, 4] x) => (float[1, 4] y)"), "index of 9"),
+}
+# Symptom: a generated model that NVIDIA's backend gave it for, and what the finding says.
+RECORDED = {
+    "onnx-absent-file": ("onnx-1-25", "1/net.bin, which is missing"),
+    "onnx-control": ("onnx-1-110", "the shape [1,1]"),
+    "onnx-supplied-input": ("onnx-1-146", "the input 'lost'"),
+    "parameter-value": ("torch-1-54", "got 'yes'"),
+    "torch-dicts": ("torch-1-15", "a dict beside"),
+    "torch-sequence-names": ("torch-1-13", "<name>__<index>"),
+    "torch-strings": ("torch-1-36", "The input 'texts'"),
 }
 # Those that test_clutter.py draws from Triton.
 FROM_CLUTTER = {"broken-link"}
@@ -116,8 +127,17 @@ def test_a_reported_message(symptom):
     check(REPORTED[symptom][0], symptom, REPORTED[symptom][1])
 
 
+@pytest.mark.parametrize("symptom", RECORDED)
+def test_a_recorded_message(symptom):
+    name, says = RECORDED[symptom]
+    seen = read_recording()[name]
+
+    check(seen.get("refused") or seen["error"], symptom, says)
+
+
 def test_every_symptom_has_a_test():
     tested = {*FROM_TRITON, *FROM_THE_SYSTEM, *ONNX, *REPORTED, *(each[1] for each in CAPTURED)}
+    tested |= RECORDED.keys()
     # What only MLServer, KServe or TensorFlow Serving has logged is tested with those servers.
     # test_pasted.py has the gists.
     known = {e.name for e in symptoms(inspector_named("triton")) if e.rule and not e.gist_of}

@@ -44,6 +44,10 @@ LARGE = "a benchmark, on gigabytes of files"
 COMMANDS = {
     "docs/contributing/development.md": (
         folders.empty,
+        Parsed("export SERVECHECK_TRITON_BIN", BINARY),
+        Parsed("export SERVECHECK_NATIVE_CASES", BINARY),
+        Parsed("native_cases record", BINARY),
+        Parsed("test_native_cases.py", "runs these very tests"),
         Parsed("export", BINARY),
         Parsed("test_live.py", BINARY),
         Parsed("tfserving.record", BINARY),

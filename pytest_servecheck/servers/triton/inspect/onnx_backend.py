@@ -11,9 +11,9 @@ from pytest_servecheck.artifacts.onnx_model import OnnxModel
 from pytest_servecheck.artifacts.signature import Port
 from pytest_servecheck.diagnosis.subject import SIGNATURE, Faults, Findings, listed, shape_text
 from pytest_servecheck.servers.triton import facts
-from pytest_servecheck.servers.triton.config_file import CONFIG_FILE, Config
+from pytest_servecheck.servers.triton.config_file import CONFIG_FILE, Config, datatype_name
 from pytest_servecheck.servers.triton.hosted import default_max_batch
-from pytest_servecheck.servers.triton.hosted.backends.onnx_options import option_faults
+from pytest_servecheck.servers.triton.hosted.backends.options import onnx_option_faults
 from pytest_servecheck.servers.triton.inspect.signature import check_signature, supplied_inputs
 from pytest_servecheck.servers.triton.inspect.subject import TritonSubject
 
@@ -22,7 +22,7 @@ def check_backend_rules(model: TritonSubject, path: Path, onnx: OnnxModel) -> Fi
     config, file = model.config, model.show(path)
     parameters = {key: value.string_value for key, value in config.parameters.items()}
     on_cpu = config.optimization.execution_accelerators.cpu_execution_accelerator
-    for cause, fix in option_faults(parameters, [each.name for each in on_cpu]):
+    for cause, fix in onnx_option_faults(parameters, [each.name for each in on_cpu]):
         yield model.error(
             "model.config-invalid", cause, model.show(model.folder / CONFIG_FILE), fix
         )
@@ -36,6 +36,7 @@ def check_backend_rules(model: TritonSubject, path: Path, onnx: OnnxModel) -> Fi
     for cause, fix in (
         *_optional_faults(config, onnx),
         *_scalar_faults(config, onnx),
+        *_supplied_faults(config, onnx),
         *_completion_faults(config, onnx, completed),
         *_bf16_faults(model, onnx, completed),
     ):
@@ -120,6 +121,13 @@ def _scalar_faults(config: Config, onnx: OnnxModel) -> Faults:
             if not port or port.shape or (side == "output" and tensor.name in scattered):
                 continue
             dims = list(tensor.reshape.shape if tensor.HasField("reshape") else tensor.dims)
+            if side == "output" and port.shape == () and config.max_batch_size > 0:
+                yield (
+                    f"The output {tensor.name!r} is a scalar in the model, so it has no row for "
+                    "each row of a batch. With an empty reshape, a request kills the server.",
+                    "Write max_batch_size: 0, or export it with the batch as axis 0.",
+                )
+                continue
             if set(dims) <= {1}:
                 continue
             cause = f"The {side} {tensor.name!r} has dims {shape_text(dims)} in the config, and "
@@ -130,10 +138,56 @@ def _scalar_faults(config: Config, onnx: OnnxModel) -> Faults:
                 yield cause, "Export the model with a shape for it."
 
 
+def _supplied_faults(config: Config, onnx: OnnxModel) -> Faults:
+    """The tensors that the server makes or keeps, and no client sends."""
+    inputs, sequence = {**onnx.signature.inputs, **onnx.defaults}, config.sequence_batching
+    made = supplied_inputs(config)[len(config.input) :]
+    for side, names, ports in (
+        ("input", made, inputs),
+        ("output", [each.output_name for each in sequence.state], onnx.signature.outputs),
+    ):
+        if unknown := [name for name in names if name not in ports]:
+            yield (
+                f"The batcher has the {side} {listed(unknown)}, which the model does not.",
+                f"Name one of {listed(ports)}.",
+            )
+    for entry in config.batch_input:
+        for name in (name for name in entry.target_name if name in inputs):
+            if datatype_name(entry) != inputs[name].datatype:
+                yield (
+                    f"The batch_input {name!r} is {datatype_name(entry)} in the config and "
+                    f"{inputs[name].datatype} in the model, so every request fails.",
+                    "Give both the same type, which can be INT32 or FP32.",
+                )
+    row = [-1, 1] if config.max_batch_size > 0 else [1]
+    for entry in (each for each in sequence.control_input if each.name in inputs):
+        port = inputs[entry.name]
+        if (port.shape or ())[len(row) - 1 :] != (1,):
+            yield (
+                f"The control {entry.name!r} has one value a row, and the model gives it the "
+                f"shape {shape_text(port.shape or ())}.",
+                f"Export it with the shape {shape_text(row)}.",
+            )
+        for given in set(map(_control_datatype, entry.control)) - {port.datatype}:
+            yield (
+                f"The control {entry.name!r} is {given} in the config and {port.datatype} in the "
+                "model.",
+                "Give its values in the model's type, or export it with the config's.",
+            )
+
+
+def _control_datatype(control: Config) -> str:
+    kinds = ("INT32", "FP32", "BOOL")
+    paired = (kind for kind in kinds if getattr(control, f"{kind.lower()}_false_true"))
+    return next(paired, datatype_name(control))
+
+
 def _completion_faults(config: Config, onnx: OnnxModel, completed: dict[str, Port]) -> Faults:
-    # A tensor that the config lists has a finding of its own.
-    fixed = [name for name in _unbatchable(onnx) if name in completed]
-    if fixed and config.max_batch_size > 0:
+    # A tensor with a shape that the config lists has a finding of its own.
+    judged = {each.name for each in config.output}
+    judged |= {name for name in supplied_inputs(config) if _has_axes(onnx, name)}
+    fixed = [name for name in _unbatchable(onnx) if name in completed or name not in judged]
+    if completed and fixed and config.max_batch_size > 0:
         yield (
             f"The config has a max_batch_size, and {listed(fixed)} has no variable first axis, so "
             "the model cannot batch.",
@@ -149,6 +203,10 @@ def _completion_faults(config: Config, onnx: OnnxModel, completed: dict[str, Por
             "batcher supplies as well.",
             "List the model's other inputs in the config.",
         )
+
+
+def _has_axes(onnx: OnnxModel, name: str) -> bool:
+    return name in onnx.signature.inputs and bool(onnx.signature.inputs[name].shape)
 
 
 def _bf16_faults(model: TritonSubject, onnx: OnnxModel, completed: dict[str, Port]) -> Faults:

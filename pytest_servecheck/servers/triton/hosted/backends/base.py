@@ -9,13 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# NumPy has no such type, so this one holds its bits.
+BF16 = np.dtype([("bfloat16", np.uint16)])
+
 
 class Refused(Exception):
     """The model or the request is at fault, and the message says how."""
 
+    # The name of the `TritonError` code that NVIDIA's backend gives.
+    code = "INTERNAL"
+
+
+class WrongOutput(Refused):
+    """The model did not return what the config says."""
+
+    code = "INVALID_ARG"
+
 
 class TooFewRows(Refused):
     """An output cannot be shared out among the requests of its batch."""
+
+    code = "UNSUPPORTED"
 
 
 class Port(NamedTuple):
@@ -37,6 +51,11 @@ class LoadedModel(ABC):
     signature: ModelPorts | None = None
     # An output with more rows than the batch is cut to size, and is no error.
     drops_surplus_rows = False
+    # A fault in an output fails even a request that did not ask for it.
+    reads_all_outputs = False
+    # Every request of a batch gets an output's first strings, and not its own.
+    repeats_first_strings = False
+    carries_bf16 = False
 
     @abstractmethod
     def __init__(self, folder: Path, config: Any) -> None:
@@ -59,6 +78,13 @@ class LoadedModel(ABC):
         if self.signature:
             configs.validate(config, self.signature)
 
+    def validate_output(self, name: str, datatype: str, output: Any) -> None:
+        if datatype_of(output.dtype) != datatype:
+            raise WrongOutput(
+                f"The config gives '{name}' as {datatype}, "
+                f"and the model returned {datatype_of(output.dtype)}."
+            )
+
     @abstractmethod
     def run(self, inputs: dict[str, Any], wanted: list[str]) -> dict[str, Any]:
         """Run one batch. Strings come and go as arrays of bytes objects."""
@@ -76,27 +102,11 @@ def model_file(folder: Path, config: Any, default: str) -> Path:
     return path
 
 
-def parameter(config: Any, key: str, default: str = "") -> str:
-    return str(config.get("parameters", {}).get(key, {}).get("string_value", default))
-
-
-def op_libraries(config: Any) -> list[str]:
-    return list(config.get("model_operations", {}).get("op_library_filename", ()))
-
-
-def input_names(config: Any) -> list[str]:
-    """Every tensor that the model is fed: the client's, then those that the server makes."""
-    controls = config.get("sequence_batching", {}).get("control_input", ())
-    return [
-        *(each["name"] for each in config["input"]),
-        *(name for each in config.get("batch_input", ()) for name in each["target_name"]),
-        *(each["name"] for each in controls),
-    ]
-
-
 def datatype_of(dtype: Any) -> str:
     """A config's name for a NumPy dtype."""
     dtype = np.dtype(dtype)
+    if dtype == BF16:
+        return "TYPE_BF16"
     return (
         "TYPE_STRING"
         if dtype.kind in "OSU"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .base import ModelPorts, Port, Refused, input_names
+from .base import ModelPorts, Port, Refused
+from .fields import dims_of, input_names
 
 
 def validate(config: Any, signature: ModelPorts) -> None:
@@ -97,11 +98,6 @@ def _complete_tensor(config: Any, tensor: Any, port: Port) -> Any:
         if not tensor["dims"]:
             tensor.update(dims=[1], reshape={"shape": []})
     return tensor
-
-
-def dims_of(tensor: Any) -> list[int]:
-    dims = tensor["reshape"]["shape"] if "reshape" in tensor else tensor["dims"]
-    return [int(size) for size in dims]
 
 
 def _is_ragged(tensor: Any) -> bool:

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .base import ModelPorts, Port, Refused, input_names
-from .configs import dims_of, require_datatype, require_shape
+from .base import ModelPorts, Port, Refused
+from .configs import require_datatype, require_shape
+from .fields import controls_of, dims_of, input_names, states_of
 
 _CONTROL_TYPES = {"int32": "TYPE_INT32", "fp32": "TYPE_FP32", "bool": "TYPE_BOOL"}
 
@@ -42,10 +43,11 @@ def validate(config: Any, signature: ModelPorts) -> None:
     needed = _needed(signature)
     for tensor in config["input"]:
         _validate_input(config, tensor, _find("input", tensor["name"], signature.inputs))
-    controls = config.get("sequence_batching", {}).get("control_input", ())
+    controls = controls_of(config)
     for each in controls:
         _validate_control(config, each, _find("input", each["name"], needed))
-    _validate_count(config, signature, len(controls) + len(config.get("batch_input", ())))
+    made = [*controls, *config.get("batch_input", ()), *states_of(config)]
+    _validate_count(config, signature, len(made))
     scattered = {name for each in config.get("batch_output", ()) for name in each["target_name"]}
     for tensor in config["output"]:
         port = _find("output", tensor["name"], signature.outputs)
@@ -64,7 +66,8 @@ def _needed(signature: ModelPorts) -> dict[str, Port]:
 
 def _entries(config: Any, ports: dict[str, Port]) -> list[Any]:
     entries = []
-    for name, port in sorted(ports.items()):
+    # The backend's hash map gives them last to first, unless two of the names collide.
+    for name, port in reversed(ports.items()):
         if port.datatype == "TYPE_INVALID":
             raise Refused(f"The model's '{name}' has a datatype that Triton cannot carry.")
         dims = list(port.shape or ())[1 if config["max_batch_size"] else 0 :]

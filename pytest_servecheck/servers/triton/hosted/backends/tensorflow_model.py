@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from . import base
+from . import base, fields
 from .base import ModelPorts, Port, Refused
 from .tensorflow_api import DTYPES, Session
 
@@ -15,15 +15,17 @@ _DEFAULT_SIGNATURE = "serving_default"
 
 class LoadedModel(base.LoadedModel):
     def __init__(self, folder: Path, config: Any) -> None:
-        self._session = session = Session(base.op_libraries(config))
+        self._session = session = Session(fields.op_libraries(config))
         if config["platform"] == _GRAPHDEF:
             path = base.model_file(folder, config, "model.graphdef")
             session.load_graph(base.on_disk(path).read_bytes())
-            self._feeds = {name: session.find(name) for name in base.input_names(config)}
-            self._fetches = {each["name"]: session.find(each["name"]) for each in config["output"]}
+            self._feeds = {name: session.find(name) for name in fields.input_names(config)}
+            names = [each["name"] for each in config["output"]]
+            names += [each["output_name"] for each in fields.states_of(config)]
+            self._fetches = {name: session.find(name) for name in names}
             return
         path = base.model_file(folder, config, "model.savedmodel")
-        graph = session.load_saved_model(path, base.parameter(config, "TF_GRAPH_TAG", "serve"))
+        graph = session.load_saved_model(path, fields.parameter(config, "TF_GRAPH_TAG", "serve"))
         chosen = graph.signature_def[_signature_name(graph.signature_def, config)]
         self._feeds = {name: session.find(info.name) for name, info in chosen.inputs.items()}
         self._fetches = {name: session.find(info.name) for name, info in chosen.outputs.items()}
@@ -41,7 +43,7 @@ class LoadedModel(base.LoadedModel):
 
 def _signature_name(signatures: Any, config: Any) -> str:
     offered = sorted(name for name in signatures if not name.startswith("__"))
-    name = base.parameter(config, "TF_SIGNATURE_DEF", _DEFAULT_SIGNATURE)
+    name = fields.parameter(config, "TF_SIGNATURE_DEF", _DEFAULT_SIGNATURE)
     if name in offered:
         return name
     if name == _DEFAULT_SIGNATURE and len(offered) == 1:

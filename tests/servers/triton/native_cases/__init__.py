@@ -1,0 +1,1 @@
+"""Seeded ONNX and TorchScript models, and what NVIDIA's backends did with each."""

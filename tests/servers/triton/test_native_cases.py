@@ -1,0 +1,61 @@
+"""The hosted backends and `inspect` agree with NVIDIA's backends on generated models."""
+
+import pytest
+
+from pytest_servecheck.diagnosis.explanation import UNKNOWN, explain
+from tests.servers.triton.native_cases import recording
+
+NATIVE = recording.read_recording()
+ONNX, TORCH = ({n: NATIVE[n] for n in NATIVE if n.startswith(kind)} for kind in ("onnx", "torch"))
+
+
+@pytest.fixture(scope="module")
+def hosted_onnx(tmp_path_factory):
+    return recording.observe_hosted("onnx", ONNX, tmp_path_factory.mktemp("onnx"))
+
+
+@pytest.fixture(scope="module")
+def hosted_torch(tmp_path_factory):
+    return recording.observe_hosted("torch", TORCH, tmp_path_factory.mktemp("torch"))
+
+
+def assert_alike(name, hosted):
+    case, native = recording.make_case(name), NATIVE[name]
+    assert recording.hosted_agrees(native, hosted), f"{case}\nnative {native}\nhosted {hosted}"
+
+
+def test_the_recording_is_of_these_cases():
+    changed = [
+        name for name in NATIVE if recording.make_case(name).digest() != NATIVE[name]["digest"]
+    ]
+
+    assert not changed, "Record them again: python -m tests.servers.triton.native_cases record"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ONNX)
+def test_hosted_onnx(hosted_onnx, name):
+    assert_alike(name, hosted_onnx[name])
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("name", TORCH)
+def test_hosted_torchscript(hosted_torch, name):
+    assert_alike(name, hosted_torch[name])
+
+
+@pytest.mark.parametrize("name", NATIVE)
+def test_inspect(name, tmp_path):
+    case, native = recording.make_case(name), NATIVE[name]
+
+    findings = recording.inspected(case, tmp_path)
+
+    assert recording.inspect_agrees(native, case, findings), f"{case}\n{native}\n{findings}"
+
+
+def test_each_error_of_a_backend_has_a_known_cause():
+    messages = {each.get("refused") or each.get("error", "") for each in NATIVE.values()}
+    # Of a config that it cannot complete, the server gives the reason only in its log.
+    telling = [each for each in messages if each and "failed to poll" not in each]
+
+    assert [each for each in telling if explain(each)[0].rule == UNKNOWN] == []
