@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.artifacts.onnx_files import onnx_bytes
 from tests.images import IMAGE
 from tests.launchers.booting import booted
 from tests.launchers.forwarder import forwarding
@@ -284,12 +285,14 @@ def test_a_file_name_that_a_hosted_backend_cannot_take_is_not_the_models_fault(t
 
 def test_what_a_hosted_backend_cannot_do_is_not_the_models_fault(tmp_path):
     files = {
-        "config.pbtxt": config(inputs=("x BF16 [4]",), backend="onnxruntime"),
-        "1/model.onnx": (PROJECT / "model_zoo/dense/model.onnx").read_bytes(),
+        "config.pbtxt": config(("x STRING [4]",), ("y BF16 [4]",), backend="onnxruntime"),
+        "1/model.onnx": onnx_bytes(
+            "y = Cast<to = 16>(x)", "(string[n, 4] x) => (bfloat16[n, 4] y)", opset=13
+        ),
     }
 
     run = check_models(write_project(tmp_path, {"half": files}), ANSWERS)
 
     result = run.result("model.answers:half")
     assert (run.exit_code, result["outcome"]) == (1, "not-run"), run
-    assert "cannot carry TYPE_BF16. Use Triton's image" in result["message"]
+    assert "cannot return TYPE_BF16 for a string input. Use Triton's image" in result["message"]
