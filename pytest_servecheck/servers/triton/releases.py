@@ -58,7 +58,7 @@ def release_of_server(version: str) -> Release | None:
     """From what a server calls itself, which may be a patch, "2.73.0dev" or a next major."""
     if not (number := _VERSION.fullmatch(version)):
         return None
-    # From 20 on it would be an image's tag.
-    if 2 < int(number[2]) < 20:
+    # With two digits it would be an image's tag.
+    if 2 < int(number[2]) < 10:
         return next(each for each in monthly_releases() if each.is_later)
     return find_release(version) or find_release(number[1])
