@@ -71,7 +71,7 @@ def test_request_bodies_serve_as_samples(tmp_path):
     )
 
     assert run.exit_code == 0, run
-    assert all(name in run.result("model.answers:m")["message"] for name in bodies), run
+    assert run.result("model.answers:m")["message"].count("tokens [1, 50]") == 2, run
 
 
 @pytest.mark.parametrize("old", ["serving_default", "predict"])
