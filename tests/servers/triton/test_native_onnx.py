@@ -41,7 +41,8 @@ def test_it_loads_what_the_native_backend_loads(loads, name):
 
 @pytest.mark.matrix
 def test_bf16_is_a_limit_of_ours_on_an_older_python_backend(tmp_path):
-    with booted(tmp_path, "triton+local:2.46", frameworks=("onnx",)) as old:
+    options = {"frameworks": ("onnx",), "release_defaults": True}
+    with booted(tmp_path, "triton+local:2.46", **options) as old:
         refusal = old.try_load(RECORDED / "models/bf16")
 
         assert old.kind.hosting_limit.search(refusal.message), refusal
