@@ -144,6 +144,8 @@ def _is_made_up(result: Result) -> bool:
 
 def _ungated(result: Result) -> Result:
     plain: dict[str, object] = {"change": None, "blocks": False, "drift": []}
+    if result.rule == OUTPUTS:
+        plain["by_request"] = None
     is_the_gates = result.outcome is Outcome.NOT_RUN or result.symptom in SYMPTOMS
     if result.change and is_the_gates and result.recording and result.recording.outputs:
         plain |= {"outcome": Outcome.PASSED, "symptom": None, "message": ""}
