@@ -26,7 +26,7 @@ _PACKAGES = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
-# Triton's local server has pinned versions of these.
+# A local server may have pinned versions of these.
 _FRAMEWORKS = ("onnxruntime", "tensorflow", "torch", "torchvision")
 
 
