@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pytest_servecheck.artifacts.graph_hints import graph_hints
 from pytest_servecheck.core.signature import InputHint, Signature
+from pytest_servecheck.diagnosis.inspector import inspectors
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.code_strings import known_words
 
@@ -14,9 +17,9 @@ _MOST_MODELS = 8
 
 
 def with_hints(
-    signature: Signature, group: Sequence[UserModel], others: Sequence[str] = ()
+    signature: Signature, group: Sequence[UserModel], others: Sequence[UserModel] = ()
 ) -> Signature:
-    """`group` ends with the model, after those that it calls. `others` are the rest's names."""
+    """`group` ends with the model, after those that it calls. `others` are the rest."""
     folders = {each.name: each.folder for each in reversed(group) if each.folder}
 
     def hints_of(name: str) -> Mapping[str, InputHint]:
@@ -33,8 +36,19 @@ def with_hints(
     words = known_words(folders.values(), but=names) if takes_text else ()
     if any(spec.datatype == "BYTES" and "model" in spec.name.lower() for spec in signature.inputs):
         # Likely the request names the model to call.
-        words = (*others[:_MOST_MODELS], *words)
+        alike = sorted(others, key=lambda each: -_mentions(each, names))
+        words = (*(each.name for each in alike[:_MOST_MODELS]), *words)
     return replace(signature, hints=hints, words=words)
+
+
+def _mentions(model: UserModel, names: Sequence[str]) -> int:
+    """How many of a router's tensors are named in the model's settings, as a callee's would be."""
+    text = b""
+    for inspector in inspectors():
+        if model.folder and inspector.config_file:
+            with suppress(OSError):
+                text += (model.folder / inspector.config_file).read_bytes()
+    return len({*names} & {*re.findall(r"[\w./:-]+", text.decode(errors="replace"))})
 
 
 def fixed_batch(signature: Signature) -> str:

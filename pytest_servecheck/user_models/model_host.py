@@ -223,10 +223,10 @@ class ModelHost:
             self.restart()
 
     def signature_with_hints(self, model: UserModel, signature: Signature) -> Signature:
-        others = [name for name in self._known if name != model.name]
+        others = [each for name, each in self._known.items() if name != model.name]
         hinted = with_hints(signature, self.group(model), others)
         if not model.settings.samples:
-            self._offered[model.name] = set(others).intersection(hinted.words)
+            self._offered[model.name] = {each.name for each in others}.intersection(hinted.words)
         hinted = replace(hinted, follows_id=model.name in self.follow_ids)
         # A word that the code looks for may be a command, such as "reset".
         return hinted if self.may_vary else replace(hinted, words=())

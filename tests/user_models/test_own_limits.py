@@ -119,6 +119,9 @@ def test_a_router_is_not_blamed_for_a_broken_model_that_our_guess_named(tmp_path
         "inputs=request.inputs()", 'inputs=[pb_utils.Tensor("x", x)]'
     )
     models = {"broken": model(at_load="raise KeyError(1)"), "router": router, "sound": model()}
+    # In a large repository, those that take the router's tensors are tried first.
+    other = model(inputs=("q FP32 [4]",), outputs=("r FP32 [4]",))
+    models |= {f"another{number}": other for number in range(12)}
 
     run = check_models(write_project(tmp_path, models), "--servecheck-rule=model.answers:router")
 
