@@ -15,8 +15,10 @@ def hosted_onnx(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def hosted_torch(tmp_path_factory):
-    return recording.observe_hosted("torch", TORCH, tmp_path_factory.mktemp("torch"))
+def hosted_torch(request, tmp_path_factory):
+    tests = (each for each in request.session.items if "hosted_torch" in each.fixturenames)
+    selected = [each.callspec.params["name"] for each in tests]
+    return recording.observe_hosted("torch", selected, tmp_path_factory.mktemp("torch"))
 
 
 def assert_alike(name, hosted):
@@ -39,7 +41,11 @@ def test_hosted_onnx(hosted_onnx, name):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("name", TORCH)
+@pytest.mark.parametrize(
+    "name",
+    # Each load imports torch anew, which takes seconds.
+    [pytest.param(name, marks=[pytest.mark.matrix] * (n % 2)) for n, name in enumerate(TORCH)],
+)
 def test_hosted_torchscript(hosted_torch, name):
     assert_alike(name, hosted_torch[name])
 

@@ -5,12 +5,14 @@ import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.diagnosis.inspection import inspect_model
 from pytest_servecheck.diagnosis.subject import Setup
+from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.servers.triton.stored import HOSTING_LIMIT
 from tests.launchers.booting import booted
 from tests.servers.triton.native_cases.observing import observe
@@ -58,16 +60,28 @@ def record(binary, names, scratch):
 
 def observe_hosted(framework, cases, scratch):
     """What the hosted backend does with each of these cases."""
-    size, waiting = _LOADED_AT_ONCE[framework], list(cases)
+    seen = {}
+    # Loads that overlap kill Triton 2.51 now and then, by a race. The rest then go one by one.
+    with suppress(NoReply):
+        _observe_into(seen, framework, list(cases), scratch, threads=4)
+    if rest := [name for name in cases if name not in seen]:
+        _observe_into(seen, framework, rest, scratch / "again", threads=1)
+    return seen
+
+
+def _observe_into(seen, framework, waiting, scratch, threads):
+    size = _LOADED_AT_ONCE[framework]
     groups = [waiting[at : at + size] for at in range(0, len(waiting), size)]
-    options, seen = {"frameworks": (framework,), "release_defaults": True}, {}
-    with booted(scratch, "triton+local:2.51", **options) as server, ThreadPoolExecutor(4) as pool:
+    options = {"frameworks": (framework,), "release_defaults": True}
+    with (
+        booted(scratch, "triton+local:2.51", **options) as server,
+        ThreadPoolExecutor(threads) as pool,
+    ):
         for names in groups:
             # A load holds up one of the server's HTTP threads, so nothing else is asked meanwhile.
             loads = list(pool.map(server.try_load, [make_case(n).write(scratch) for n in names]))
             seen.update(zip(names, map(partial(observe, server), names, loads), strict=True))
             list(pool.map(server.unload, [name for name in names if "config" in seen[name]]))
-    return seen
 
 
 def hosted_agrees(native, hosted):
