@@ -160,7 +160,7 @@ def test_names_and_server_text_stay_text(tab, tmp_path):
     page = visit(tab, building.store(tmp_path, building.gate_report(tmp_path, old, new)))
 
     shown = printable(AWKWARD)
-    assert page.text_content("h1").endswith(shown)
+    assert f"old to {shown}" in page.text_content("h1")
     page.click("#grid .regressed")
     assert field(page, "Observed") == shown
     assert page.locator("img").count() == 0
