@@ -9,7 +9,10 @@ from tests.running import run_servecheck, selector_of
 pytestmark = pytest.mark.docker
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "release",
+    [*(pytest.param(each, marks=pytest.mark.matrix) for each in RELEASES[:-1]), RELEASES[-1]],
+)
 @pytest.mark.parametrize(
     "areas",
     [

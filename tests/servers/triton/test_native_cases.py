@@ -9,16 +9,27 @@ NATIVE = recording.read_recording()
 ONNX, TORCH = ({n: NATIVE[n] for n in NATIVE if n.startswith(kind)} for kind in ("onnx", "torch"))
 
 
+def observed(framework, request, tmp_path_factory):
+    """Of the cases that are selected, all on one server."""
+    tests = (each for each in request.session.items if request.fixturename in each.fixturenames)
+    selected = [each.callspec.params["name"] for each in tests]
+    return recording.observe_hosted(framework, selected, tmp_path_factory.mktemp(framework))
+
+
 @pytest.fixture(scope="module")
-def hosted_onnx(tmp_path_factory):
-    return recording.observe_hosted("onnx", ONNX, tmp_path_factory.mktemp("onnx"))
+def hosted_onnx(request, tmp_path_factory):
+    return observed("onnx", request, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
 def hosted_torch(request, tmp_path_factory):
-    tests = (each for each in request.session.items if "hosted_torch" in each.fixturenames)
-    selected = [each.callspec.params["name"] for each in tests]
-    return recording.observe_hosted("torch", selected, tmp_path_factory.mktemp("torch"))
+    return observed("torch", request, tmp_path_factory)
+
+
+def one_in(step, names):
+    """Each load imports its framework anew, so CI leaves the others to the matrix."""
+    marks = [[pytest.mark.matrix] if number % step else [] for number in range(len(names))]
+    return [pytest.param(name, marks=own) for name, own in zip(names, marks, strict=True)]
 
 
 def assert_alike(name, hosted):
@@ -35,17 +46,13 @@ def test_the_recording_is_of_these_cases():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ONNX)
+@pytest.mark.parametrize("name", one_in(3, ONNX))
 def test_hosted_onnx(hosted_onnx, name):
     assert_alike(name, hosted_onnx[name])
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize(
-    "name",
-    # Each load imports torch anew, which takes seconds.
-    [pytest.param(name, marks=[pytest.mark.matrix] * (n % 2)) for n, name in enumerate(TORCH)],
-)
+@pytest.mark.parametrize("name", one_in(4, TORCH))
 def test_hosted_torchscript(hosted_torch, name):
     assert_alike(name, hosted_torch[name])
 
