@@ -6,7 +6,11 @@ import ast
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pytest_servecheck.artifacts.python_source import local_module, parse_with_local_modules
+from pytest_servecheck.artifacts.python_source import (
+    local_module,
+    parse_with_local_modules,
+    top_modules,
+)
 
 # By module. No other name is looked up in an index, where anybody may have taken it.
 _PACKAGES = {
@@ -51,9 +55,6 @@ def _unguarded(tree: ast.Module) -> Iterator[str]:
     pending: list[ast.AST] = [tree]
     while pending:
         node = pending.pop()
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
-        elif not isinstance(node, ast.Try | ast.expr):
+        yield from top_modules(node)
+        if not isinstance(node, ast.Try | ast.expr):
             pending += ast.iter_child_nodes(node)

@@ -78,13 +78,18 @@ def parse_with_local_modules(
     return parsed
 
 
+def top_modules(node: ast.AST) -> Iterator[str]:
+    """Those that the node imports, if it is an absolute import."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name.partition(".")[0] for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module.partition(".")[0]
+
+
 def required_imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
     """Each top-level package that importing the file always imports, with its line."""
     for node in tree.body:
-        if isinstance(node, ast.Import):
-            yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0], node.lineno
+        yield from ((name, node.lineno) for name in top_modules(node))
 
 
 def calls_of(tree: ast.Module, name: str) -> Iterator[ast.Call]:

@@ -42,8 +42,12 @@ def is_broken(result: Result) -> bool:
     return result.outcome is Outcome.FAILED and not result.symptom
 
 
+def fails_a_run(result: Result, *, strict: bool) -> bool:
+    return result.outcome is Outcome.FAILED or (strict and result.outcome is Outcome.KNOWN)
+
+
 def compare_check(old: Result | None, new: Result, *, strict: bool) -> Finding:
-    fails = new.outcome is Outcome.FAILED or (strict and new.outcome is Outcome.KNOWN)
+    fails = fails_a_run(new, strict=strict)
     if old is None or not has_run(old):
         change: Change = "new" if old is None or has_run(new) else "same"
         # It failed on both sides, and that was put down to an earlier check's failure.

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.core.text import counted
-from pytest_servecheck.gate.checks import Finding, has_run, is_broken, state_of, why
+from pytest_servecheck.gate.checks import Finding, fails_a_run, has_run, is_broken, state_of, why
 from pytest_servecheck.gate.sides import ABSENT, Side
 from pytest_servecheck.report.failure import with_cause
 from pytest_servecheck.report.records import Result, TargetRecord
@@ -45,11 +44,10 @@ def allow_for_hosting(
         return replace(found, change="new", blocks=False, text=text)
     if not role:
         return found
-    fails = new.outcome is Outcome.FAILED or (strict and new.outcome is Outcome.KNOWN)
     ours, theirs = "a hosted stand-in", "the server's own backend"
     was, now = (ours, theirs) if role == "baseline" else (theirs, ours)
     text = f"It {state_of(old)} on {was}, and {state_of(new)} on {now}{why(new)}"
-    return replace(found, change="new", blocks=fails, text=text)
+    return replace(found, change="new", blocks=fails_a_run(new, strict=strict), text=text)
 
 
 def backend_changes(old: Side, new: Side) -> dict[str, str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed
-from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of, to_raw
+from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of
 from pytest_servecheck.gate.drift import without_noise
 from pytest_servecheck.gate.pairing import Call, Pair, Spread
 from pytest_servecheck.report.answer_log import AnswerLog, LoggedAnswer, request_key
@@ -21,7 +21,12 @@ from pytest_servecheck.user_models.comparison import Comparer
 from pytest_servecheck.user_models.inputs import digest
 from pytest_servecheck.user_models.measures import glimpse
 from pytest_servecheck.user_models.model_run import is_among
-from pytest_servecheck.user_models.request_changes import RequestChanges, forms_of, values_of
+from pytest_servecheck.user_models.request_changes import (
+    RequestChanges,
+    forms_of,
+    unequal_pairs,
+    values_of,
+)
 
 
 class SideAnswers:
@@ -122,8 +127,7 @@ class ReplayJudge:
             if forms_of(was) != forms_of(now):
                 yield name, None
             elif not is_among(name, self._settings.random):
-                both = (each for each in zip(was, now, strict=True) if not _is_same(*each))
-                pairs = (self._pair(name, new.origin, *each) for each in both)
+                pairs = (self._pair(name, new.origin, *each) for each in unequal_pairs(was, now))
                 if pair := next((each for each in pairs if not self._agrees(name, each)), None):
                     yield name, pair
 
@@ -143,10 +147,6 @@ class ReplayJudge:
                 raise
             return False
         return True
-
-
-def _is_same(old: Array, new: Array) -> bool:
-    return to_raw(old) == to_raw(new)
 
 
 def _largest_spreads(pairs: Sequence[Pair]) -> dict[tuple[int, ...], Array]:

@@ -22,8 +22,10 @@ SCHEMA = 1
 # The rule whose result holds a model's recording.
 OUTPUTS = "model.outputs"
 # Of a result, the fields that are written only where they say something.
-_SPARSE = ("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu")
-_COUNTS = ("requests", "new_answers", "by_request")
+_SPARSE = (
+    *("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu"),
+    *("backends", "requests", "new_answers", "by_request"),
+)
 
 
 class TargetRecord(BaseModel):
@@ -107,8 +109,7 @@ class Result(BaseModel):
 
     @model_serializer(mode="wrap")
     def _leave_out_what_is_empty(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        sparse = (*_SPARSE, *_COUNTS, "backends")
-        return {key: value for key, value in write(self).items() if value or key not in sparse}
+        return {key: value for key, value in write(self).items() if value or key not in _SPARSE}
 
 
 class Selected(BaseModel):

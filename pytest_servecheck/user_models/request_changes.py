@@ -104,7 +104,7 @@ class RequestChanges:
         if forms_of(was) != forms_of(now):
             output.other_top += 1
             return 3, f"it was {_forms(was)}, and is {_forms(now)}"
-        found = [distance(output.meaning, *both) for both in _unequal(was, now)]
+        found = [distance(output.meaning, *both) for both in unequal_pairs(was, now)]
         output.other_top += not all(each.same_top for each in found)
         output.cosine = min([output.cosine, *(each.cosine for each in found)])
         output.largest = max([output.largest, *(each.largest for each in found)])
@@ -135,7 +135,9 @@ class RequestChanges:
                 values_of(name, each.responses if each else ()) for each in (own, other)
             )
             values, start = next(iter(ours), None), 0
-            if forms_of(ours) == forms_of(theirs) and (both := next(_unequal(ours, theirs), None)):
+            if forms_of(ours) == forms_of(theirs) and (
+                both := next(unequal_pairs(ours, theirs), None)
+            ):
                 values, start = both[0], int(mismatches(*both, EXACT).argmax())
             if values is not None:
                 meaning = meaning_of(name, values, self._settings)
@@ -151,7 +153,7 @@ def forms_of(arrays: Sequence[Array]) -> list[tuple[object, ...]]:
     return [(each.dtype, each.shape) for each in arrays]
 
 
-def _unequal(was: Sequence[Array], now: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
+def unequal_pairs(was: Sequence[Array], now: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
     return ((a, b) for a, b in zip(was, now, strict=True) if to_raw(a) != to_raw(b))
 
 

@@ -16,6 +16,7 @@ from packaging.version import Version
 from pytest_servecheck.artifacts.elf import read_library
 from pytest_servecheck.artifacts.errors import Damaged, Unread
 from pytest_servecheck.artifacts.imports import packages_imported
+from pytest_servecheck.artifacts.python_source import top_modules
 from pytest_servecheck.servers.triton.model_folder import backend_of, config_of, python_code
 
 
@@ -130,10 +131,7 @@ def _own_code(folder: Path) -> dict[Path, ast.Module]:
 
 def _imported_modules(folder: Path) -> Iterator[str]:
     for node in (node for tree in _own_code(folder).values() for node in ast.walk(tree)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+        yield from top_modules(node)
 
 
 def _package_of(requirement: str) -> str:

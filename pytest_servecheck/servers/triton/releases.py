@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product, takewhile
 
 _FIRST_TAG = "20.06"
@@ -47,6 +48,7 @@ RELEASES = tuple(takewhile(lambda release: not release.is_later, monthly_release
 NEWEST = RELEASES[-1]
 
 
+@cache
 def find_release(name: str) -> Release | None:
     """The release called "24.10", "2.51" or "2.51.0", listed or later."""
     return next(
