@@ -107,10 +107,13 @@ def run_pytest(folder, *arguments, env=None, timeout_s=600):
 
 
 def run_servecheck(folder, *arguments, env=None, timeout_s=600, report=None):
-    """`pytest --servecheck`, with its report. Name a `report` folder to keep the logs too."""
+    """`pytest --servecheck`, with its report. Name a `report` folder to keep the logs too.
+
+    Models get no sustained load, which would add seconds to each, unless `arguments` ask for it.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(folder, report or scratch)
-        flags = ("--servecheck", f"--servecheck-report={home}")
+        flags = ("--servecheck", f"--servecheck-report={home}", "--servecheck-stress=0")
         run = run_pytest(folder, *flags, *arguments, env=env, timeout_s=timeout_s)
         return Run(run.exit_code, run.output, read_report(home))
 

@@ -14,7 +14,6 @@ from pytest_servecheck.conformance.model.support import (
     is_same,
     needs_samples,
     require_distinct,
-    without_padding,
 )
 from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.core.outcome import CheckFailed, Unsupported
@@ -140,7 +139,7 @@ def test_alone_equals_batched(
     changed = "A row's answer changes with the other row of its batch."
     mixes = _how_rows_mix(run, batches, names)
     neighbours = [(beside_another[0], beside_one[0])]
-    pairs = [without_padding(run, part, alone) for part, alone in pairs]
+    pairs = [run.without_padding(part, alone) for part, alone in pairs]
     differs = "A row's answer in a batch is not its answer alone."
     with Failures() as failures:
         if not _pads(run, beside_one[0], beside_another[0], names):
@@ -160,7 +159,7 @@ def _how_rows_mix(
     """The cause, should they: by which rows are right, and whose answers the others have."""
 
     def has(part: Answer, alone: Answer) -> bool:
-        cut = without_padding(run, part, alone)[0].responses[0]
+        cut = run.without_padding(part, alone)[0].responses[0]
         return all(is_same(run, name, cut[name], alone) for name in names if name in cut)
 
     several = [(rows, parts) for rows, parts in batches if len(rows) > 1]
@@ -226,7 +225,7 @@ def _assert_unmoved_by_a_longer_row(run: ModelRun, names: Sequence[str], check: 
             refusal.fix = "Pad the rows of a batch to one length, and mask the padding."
             raise
         parts = zip(_split(whole, 2), order, strict=True)
-        pairs = [without_padding(run, part, alone) for part, alone in parts]
+        pairs = [run.without_padding(part, alone) for part, alone in parts]
         try:
             assert_agree(
                 run,

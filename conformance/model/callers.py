@@ -14,13 +14,12 @@ from pytest_servecheck.conformance.model.support import (
     assert_agree,
     needs_samples,
     require_distinct,
-    without_padding,
 )
 from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.harness.judge import Check
-from pytest_servecheck.user_models.calls import Answer
+from pytest_servecheck.user_models.calls import Answer, is_shed
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.differences import assert_same_parameters
 from pytest_servecheck.user_models.inputs import row_count, shapes_of, stack
@@ -199,14 +198,14 @@ def _call_at_once(
         calls = [in_background(partial(caller, row.inputs, extra_s=extra_s)) for row in rows]
         errors = [call.exception() for call in calls]
         for error in filter(None, errors):
-            if _is_shed(error):
+            if is_shed(error):
                 continue
             if isinstance(error, CheckFailed):
                 among = f"A request that is answered alone fails among {len(rows)} at once."
                 error.observed = f"{among} {error.observed}"
             raise error
         pairs = [
-            without_padding(run, call.result(), row)
+            run.without_padding(call.result(), row)
             for call, row, error in zip(calls, rows, errors, strict=True)
             if error is None
         ]
@@ -268,8 +267,3 @@ def _likely(
         "or keeps state that callers share.",
         "Compute each row by itself.",
     )
-
-
-def _is_shed(error: BaseException) -> bool:
-    """The config's own queue policy may turn requests away."""
-    return any(words in str(error) for words in ("maximum queue size", "Request timeout expired"))

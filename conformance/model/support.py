@@ -10,7 +10,6 @@ from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.rounding import Computation
-from pytest_servecheck.user_models.rows import unpadded
 from pytest_servecheck.user_models.traffic import Traffic
 
 CONFIGURATION = f"{TRITON_DOCS}/user_guide/model_configuration.md"
@@ -49,14 +48,6 @@ def outputs_of(
         for response in answer.responses:
             for name in (name for name in names if name in response and name not in run.faulty):
                 yield answer, name, response[name]
-
-
-def without_padding(run: ModelRun, part: Answer, alone: Answer) -> tuple[Answer, Answer]:
-    signature = run.signature
-    if signature.decoupled or signature.sequence_id or not signature.max_batch:
-        return part, alone
-    cut = unpadded(part.responses[0], alone.responses[0], signature)
-    return Answer(part.inputs, [cut], part.exchange), alone
 
 
 def assert_agree(

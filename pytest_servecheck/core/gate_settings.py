@@ -9,6 +9,9 @@ from pydantic import Field, FiniteFloat, StringConstraints, model_validator
 
 from pytest_servecheck.core.table import Table
 
+# Of latency and of throughput, where the user sets none.
+DEFAULT_RATIO = 1.5
+
 _Ratio = Annotated[FiniteFloat, Field(ge=1)]
 
 
@@ -41,4 +44,6 @@ class MaxRatio(Table):
 
     load: _Ratio | None = None
     latency: _Ratio | None = None
+    # How many times lower it may be. Without it, that of `latency` holds.
+    throughput: _Ratio | None = None
     memory: _Ratio | None = None

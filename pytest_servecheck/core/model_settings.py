@@ -24,6 +24,7 @@ from pydantic import (
     model_validator,
 )
 
+from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.core.table import LocalPath, OneOrMore, Seconds, Table
 
 # In place of a rule's id, a waiver of them all; in place of an output's name, every output.
@@ -208,11 +209,10 @@ class ModelSettings(Table):
     max_batch: Annotated[int, Field(ge=1)] | None = None
     load_timeout: Seconds | None = None
     request_timeout: Seconds | None = None
+    # Laid over the target's.
+    stress: StressSettings = StressSettings()
     # The reason, by rule.
     waive: Annotated[Mapping[str, str], BeforeValidator(_waivers)] = {}
-
-    def overlaid_with(self, other: ModelSettings) -> ModelSettings:
-        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
     def narrowed_to(self, origins: tuple[str, ...]) -> ModelSettings:
         samples = tuple(each.narrowed_to(origins) for each in self.samples)

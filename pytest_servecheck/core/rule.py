@@ -9,7 +9,7 @@ from typing import Literal
 AREAS = ("protocol", "loading", "tensors", "ops", "batching", "dlpack", "lifecycle", "model")
 
 # What a check does to a server. A running server gets only "none" unless its owner allows more.
-Risk = Literal["none", "load", "malformed"]
+Risk = Literal["none", "load", "malformed", "stress"]
 
 
 # The API that a check speaks, unless it names another: the Open Inference Protocol.

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -28,6 +28,7 @@ from pytest_servecheck.core.secret_values import (
     in_table,
     in_variables,
 )
+from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.core.table import (
     LocalPath,
     OneOrMore,
@@ -45,6 +46,8 @@ _IN_TOML_TERMS = {
 }
 # Such a table would be passed over, and the default target checked in place of the user's.
 _MISSPELT_TABLE = re.compile(r"(?i)(pytest[-_]?)?serve?r?[-_]?checks?")
+
+_Settings = TypeVar("_Settings", bound="TargetSettings")
 
 GpuMode = Literal["auto", "require", "off"]
 Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
@@ -86,6 +89,7 @@ class TargetSettings(Table):
     # The user's models, and a table for each that needs one.
     model_repository: ModelRepository | None = None
     models: Mapping[str, ModelSettings] = {}
+    stress: StressSettings = StressSettings()
     # A process.
     python: Annotated[str, AfterValidator(_program)] | None = None
     requirements: OneOrMore[Annotated[str, AfterValidator(_requirement)]] = ()
@@ -103,7 +107,7 @@ class TargetSettings(Table):
     ca_file: LocalPath | None = None
     client_cert: LocalPath | None = None
     client_key: LocalPath | None = None
-    allow: OneOrMore[Literal["load", "malformed"]] = ()
+    allow: OneOrMore[Literal["load", "malformed", "stress"]] = ()
     pace: Annotated[float, Field(ge=0, le=60)] = 0.05
 
     @model_validator(mode="before")
@@ -115,6 +119,17 @@ class TargetSettings(Table):
             if table.setdefault("model-repository", table["models"]) != table.pop("models"):
                 raise ValueError("both 'models' and 'model-repository' name a folder. Keep one.")
         return table
+
+    def of_model(self, name: str) -> ModelSettings:
+        own = self.models.get(name) or ModelSettings()
+        return own.model_copy(update={"stress": self.stress.overlaid_with(own.stress)})
+
+    def with_stress(self: _Settings, stress: StressSettings) -> _Settings:
+        """With these keys in each table, since the command line wins over them all."""
+        laid = ModelSettings(stress=stress)
+        models = {name: own.overlaid_with(laid) for name, own in self.models.items()}
+        update = {"stress": self.stress.overlaid_with(stress), "models": models}
+        return self.model_copy(update=update)
 
     def secrets(self) -> Iterator[Secret]:
         yield from in_table(self.env)
@@ -167,12 +182,12 @@ class Settings(TargetSettings):
         update = {
             key: getattr(table, key) for table in tables for key in table.model_fields_set & keys
         }
-        models = dict(self.models)
+        stress, models = self.stress.overlaid_with(tables[-1].stress), dict(self.models)
         for model, own in tables[-1].models.items():
             models[model] = models.get(model, own).overlaid_with(own)
         if self.request:
             models = {model: own.narrowed_to(self.request) for model, own in models.items()}
-        return TargetSettings().model_copy(update={**update, "models": models})
+        return TargetSettings().model_copy(update={**update, "models": models, "stress": stress})
 
 
 def find_settings(start: Path) -> tuple[Settings, Path | None]:

@@ -20,6 +20,7 @@ from pydantic import (
 from pytest_servecheck.core.errors import suggest
 
 _Item = TypeVar("_Item")
+_Table = TypeVar("_Table", bound="Table")
 _SMALLEST_SIZE = 2**20
 
 
@@ -59,6 +60,13 @@ class Table(BaseModel):
         coerce_numbers_to_str=True,
         alias_generator=lambda name: name.replace("_", "-"),
     )
+
+    def overlaid_with(self: _Table, other: _Table) -> _Table:
+        """With each key that `other` was given. The table `stress` is merged key by key."""
+        update = {key: getattr(other, key) for key in other.model_fields_set}
+        if "stress" in update:
+            update["stress"] = vars(self)["stress"].overlaid_with(update["stress"])
+        return self.model_copy(update=update)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""A model's load time, latency and memory on the two sides."""
+"""A model's load time and memory on the two sides."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from pytest_servecheck.report.gate_records import Recording
 # With no limit set, a figure is pointed out from this ratio on.
 _LARGE_RATIO = 2.0
 # Two runs of one model differ by this much on a busy machine.
-_LOAD_NOISE_S, _LATENCY_NOISE_S, _MEMORY_NOISE_BYTES = 1.0, 0.002, 32 * 2**20
-_SPREADS = 3
+_LOAD_NOISE_S, _MEMORY_NOISE_BYTES = 1.0, 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,8 @@ class Cost:
 
 
 def compare_costs(old: Recording, new: Recording, limits: MaxRatio) -> Iterator[Cost]:
-    # The candidate's own spread is left out: a slower candidate would excuse itself with it.
-    jitter = max(_LATENCY_NOISE_S, _SPREADS * old.latency_spread)
     figures = (
         ("load", "load time", old.load_seconds, new.load_seconds, _LOAD_NOISE_S, "s", 1),
-        ("latency", "latency", old.latency_seconds, new.latency_seconds, jitter, "ms", 1e3),
         ("memory", "memory", old.memory_bytes, new.memory_bytes, _MEMORY_NOISE_BYTES, "MB", 1e-6),
     )
     for key, name, before, after, noise, unit, scale in figures:
@@ -36,9 +32,12 @@ def compare_costs(old: Recording, new: Recording, limits: MaxRatio) -> Iterator[
             if limit:
                 text = f"Its {name} has a limit, and was not measured on both sides."
                 yield Cost(f"gate.{key}", text, blocks=True)
-        elif after - before > noise and after / before > min(limit or _LARGE_RATIO, _LARGE_RATIO):
-            blocks = bool(limit and after / before > limit)
+            continue
+        is_past, is_clear = bool(limit and after / before > limit), after - before > noise
+        if is_past or (is_clear and after / before > _LARGE_RATIO):
             went = f"from {before * scale:.4g} to {after * scale:.4g} {unit}"
-            past = f", past the limit of {limit:g}" if blocks else ""
+            past = f", past the limit of {limit:g}" if is_past else ""
             text = f"Its {name} went {went}, {after / before:.1f} times as much{past}."
-            yield Cost(f"gate.{key}", text, blocks)
+            if not is_clear:
+                text += f" That does not block: two runs may differ by {noise * scale:.3g} {unit}."
+            yield Cost(f"gate.{key}", text, is_past and is_clear)

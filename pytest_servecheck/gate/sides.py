@@ -13,7 +13,7 @@ from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.gate.models import SYMPTOMS
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.reading import StoredReport
-from pytest_servecheck.report.records import OUTPUTS, Result, Selected, TargetRecord
+from pytest_servecheck.report.records import OUTPUTS, SPEED, Result, Selected, TargetRecord
 from pytest_servecheck.user_models.catalog import version_order
 
 # How the result opens that a gate makes up for a check that the candidate lacks.
@@ -146,6 +146,10 @@ def _ungated(result: Result) -> Result:
     plain: dict[str, object] = {"change": None, "blocks": False, "drift": []}
     if result.rule == OUTPUTS:
         plain["by_request"] = None
+    if result.rule == SPEED and result.speed:
+        # It was timed against that gate's baseline, and says nothing of another.
+        plain |= {"outcome": Outcome.UNSUPPORTED, "symptom": None, "message": "", "speed": None}
+        plain["warnings"] = []
     is_the_gates = result.outcome is Outcome.NOT_RUN or result.symptom in SYMPTOMS
     if result.change and is_the_gates and result.recording and result.recording.outputs:
         plain |= {"outcome": Outcome.PASSED, "symptom": None, "message": ""}

@@ -18,11 +18,13 @@ from pytest_servecheck.gate.coverage import absent_results, side_errors
 from pytest_servecheck.gate.hosting import allow_for_hosting
 from pytest_servecheck.gate.outputs import OutputsJudge
 from pytest_servecheck.gate.sides import Side, recorded_files
+from pytest_servecheck.gate.speed import LATENCY, compare_timed, judge_untimed
 from pytest_servecheck.gate.steps import first_step_that_differs
 from pytest_servecheck.report.basis import basis_lines
 from pytest_servecheck.report.failure import with_cause
 from pytest_servecheck.report.gate_records import Difference, Verdict
-from pytest_servecheck.report.records import OUTPUTS, Result, TargetRecord
+from pytest_servecheck.report.records import OUTPUTS, SPEED, Result, TargetRecord
+from pytest_servecheck.report.under_load import under_load_lines
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Gate:
     ) -> None:
         """`recordings` is the candidate's folder of saved tensors."""
         self.baseline = baseline
-        self._strict = settings.strict
+        self._strict, self._limits = settings.strict, settings.max_ratio
         name = candidate if candidate in settings.targets else None
         self._models = settings.for_target(name).models
         self._outputs = OutputsJudge(baseline, recordings, settings.max_ratio)
@@ -55,6 +57,7 @@ class Gate:
             return earlier
         new, old = result.model_copy(), self.baseline.counterpart(result)
         found = compare_check(old, new, strict=self._strict)
+        found = compare_timed(new, found)
         if new.rule == OUTPUTS:
             settings = self._models.get(new.model or "") or ModelSettings()
             found = self._outputs.judge(old, new, found.change, target, settings)
@@ -69,6 +72,9 @@ class Gate:
             # What a caller gets by default is one of the versions, and may be accepted as that.
             alias = f"{new.model}/{new.recording.version}" if new.recording else ""
             said.reason = self._acceptances.reason(said, by_name=is_left_out, alias=alias)
+            if new.rule == SPEED:
+                as_latency = said.model_copy(update={"rule": LATENCY})
+                said.reason = said.reason or self._acceptances.reason(as_latency)
             said.reason = said.reason or self._acceptances.waiver(new)
         new.change, new.blocks = found.change, found.blocks and not said.reason
         self._judged[result.selector] = Judgement(result, new, found, said)
@@ -139,9 +145,14 @@ class Gate:
         old, new = self.baseline.target, side.target
         for loss in stack.losses(old, new):
             self._object_to(loss, verdict)
+        untimed = judge_untimed(self.baseline, side, self._limits)
+        for objection in untimed.objections:
+            self._object_to(objection, verdict)
+        verdict.warnings += untimed.warnings
+        verdict.under_load = under_load_lines(results)
         verdict.basis = basis_lines(results)
         verdict.release_changes = stack.release_changes(old, new)
-        verdict.holds_for = list(stack.holds_for(self.baseline, side))
+        verdict.holds_for = [*stack.holds_for(self.baseline, side), *untimed.holds_for]
         enter_changes(self.baseline, side, verdict)
         fresh = [each for each in results if each.change == "new" and not each.blocks]
         fresh = [each for each in fresh if not has_run(self.baseline.counterpart(each))]

@@ -24,6 +24,8 @@ class CheckFixtures:
         """End a check that cannot run on its target, before any server is started for it."""
         models = [each for each in parameters.values() if isinstance(each, Model)]
         self.pool.rule_out(self.check.target, self.check.rule, models)
+        if not self.check.is_allowed and self.check.rule.risk == "stress":
+            raise NotRun('A running server gets no sustained load without allow = ["stress"].')
         if not self.check.is_allowed:
             raise NotRun(
                 "A running server gets no loads and no malformed requests, unless its settings "

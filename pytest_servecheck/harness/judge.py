@@ -22,6 +22,7 @@ from pytest_servecheck.protocols.messages import Refused
 from pytest_servecheck.report.failure import FailureText
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.records import Result
+from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison, StressFigures
 
 
 @dataclass
@@ -41,6 +42,9 @@ class Check:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     recording: Recording | None = None
+    stress: StressFigures | None = None
+    memory: list[MemoryTrace] = field(default_factory=list)
+    speed: SpeedComparison | None = None
     extent: dict[str, float] = field(default_factory=dict)
     requests: dict[str, int] = field(default_factory=dict)
     new_answers: int = 0
@@ -93,6 +97,8 @@ class Judge:
         extent = error.extent if isinstance(error, CheckFailed) else self._check.extent
         result.extent = {printable(part): size for part, size in extent.items()}
         result.requests, result.new_answers = self._check.requests, self._check.new_answers
+        result.stress, result.speed = self._check.stress, self._check.speed
+        result.memory = self._check.memory
         result.hosted = self._is_hosted()
         result.backends = self._backends(error)
         result.moved_to_cpu = self._check.moved_to_cpu if result.exercised else []

@@ -80,6 +80,9 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
     overrides = {key: getattr(typed, key) for key in typed.model_fields_set}
     if overrides.keys() & {"only", "rule"}:
         overrides = {"only": (), "rule": (), **overrides}
+    if overrides.pop("stress", None):
+        named_targets = {k: v.with_stress(typed.stress) for k, v in stored.targets.items()}
+        stored, overrides["targets"] = stored.with_stress(typed.stress), named_targets
     settings = stored.model_copy(update=overrides)
     home = file.parent if file else folder
     named = tuple(name for name in settings.targets if name != settings.baseline)
@@ -215,4 +218,6 @@ def _repeat_options(typed: Settings) -> dict[str, str]:
         "model_repository": f"--servecheck-models={typed.model_repository}",
         "strict": "--servecheck-strict",
     }
+    if typed.stress.seconds:
+        options["stress"] = f"--servecheck-stress={typed.stress.seconds:g}"
     return {key: text for key, text in options.items() if key in typed.model_fields_set}

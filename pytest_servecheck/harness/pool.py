@@ -37,6 +37,7 @@ class Pool:
     def __init__(self, settings: Settings, around: RunContext) -> None:
         self._settings = settings
         self._around = around
+        self.progress = around.progress
         self._shared: Server | None = None
         # Who had the shared server started with options of their own, if anyone.
         self._keeper: Hashable = None

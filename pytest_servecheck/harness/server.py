@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args, overload
@@ -194,6 +196,22 @@ class Server:
         if not isinstance(client, GrpcClient):
             raise Unsupported("The server has another gRPC service. Use client('grpc-raw').")
         return client
+
+    @contextmanager
+    def unpaced(self) -> Iterator[None]:
+        """Without the pause that a running server's requests keep."""
+        paced = self.endpoints
+        self._use({name: replace(each, pace_s=0) for name, each in paced.items()})
+        try:
+            yield
+        finally:
+            self._use(paced)
+
+    def _use(self, endpoints: Mapping[str, Endpoint]) -> None:
+        with self._clients_lock:
+            self.endpoints = endpoints
+            for transport, client in self._clients.items():
+                client.endpoint = endpoints[transport.partition("-")[0]]
 
     def index(self) -> list[IndexEntry]:
         self.require("model-control")

@@ -126,6 +126,10 @@ class Launcher(ABC):
         """The bytes that the server holds now, if that can be known."""
         return None
 
+    def gpu_memory(self) -> int | None:
+        """The same of its GPUs."""
+        return None
+
     def processes(self) -> list[Process]:
         """Oldest first, if they can be known."""
         return []

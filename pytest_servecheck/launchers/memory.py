@@ -48,6 +48,9 @@ class Machine:
     def total(self) -> int:
         return min(space.total for space in self._spaces())
 
+    def free(self) -> int:
+        return min(space.free for space in self._spaces())
+
     def is_running_out(self, held: int) -> bool:
         """Whether it is nearly used up, and `held` bytes are enough to matter."""
         return any(space.free < space.last_reserve < held for space in self._spaces())

@@ -37,6 +37,7 @@ from pytest_servecheck.launchers.base import (
     explain_exit,
 )
 from pytest_servecheck.launchers.descendants import DescendantTracker
+from pytest_servecheck.launchers.gpu_memory import gpu_memory_held
 from pytest_servecheck.launchers.gpus import (
     describe_gpus,
     gpus_for_worker,
@@ -176,6 +177,11 @@ class ProcessLauncher(Launcher):
     def memory(self) -> int | None:
         assert self._watchdog
         return memory_held(self._descendants.below(self._watchdog.pid), self.workspace.name) or None
+
+    def gpu_memory(self) -> int | None:
+        assert self._watchdog
+        root = self._watchdog.pid
+        return gpu_memory_held(self.gpus, lambda: {p.pid for p in self._descendants.below(root)})
 
     def processes(self) -> list[Process]:
         assert self._watchdog

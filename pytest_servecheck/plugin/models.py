@@ -29,6 +29,7 @@ from pytest_servecheck.plugin.state import (
     BY_REQUEST,
     CHECK,
     IS_PRIVATE,
+    LIVE_BASELINE,
     MODEL_RUNS,
     Run,
     parameters_of,
@@ -43,6 +44,7 @@ from pytest_servecheck.user_models.catalog import (
     version_order,
 )
 from pytest_servecheck.user_models.model_runs import ModelRuns
+from pytest_servecheck.user_models.speed import LiveBaseline
 
 _AREA = "model"
 
@@ -117,6 +119,10 @@ class Models:
                 catalog, self._pool, self._run.folder.path / "scratch" / "answers"
             )
         item.config.stash[MODEL_RUNS] = self._model_runs
+        old = self._catalogs.get(self._run.plan.targets[0])
+        if old and old.target.is_baseline and old is not catalog:
+            limits = self._run.plan.settings.max_ratio
+            item.stash[LIVE_BASELINE] = LiveBaseline(old, self._pool, limits)
         model: UserModel | None = parameters_of(item).get("model")
         about = [model] if model else catalog.checked
         item.stash[IS_PRIVATE] = any(each.settings.private for each in about)

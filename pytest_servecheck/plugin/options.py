@@ -54,6 +54,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "choices": ("auto", "require", "off"),
         "help": "Use a GPU if there is one (auto, the default), fail without one, or never ask.",
     },
+    "stress": {
+        "metavar": "SECONDS",
+        "help": "How long each of your models is put under load: 2 by default, or 0 for none.",
+    },
     "strict": {"action": "store_true", "help": "Known defects fail too."},
     "lanes": {
         "type": int,

@@ -18,6 +18,7 @@ from pytest_servecheck.report.reading import RECORDINGS
 from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
+from pytest_servecheck.user_models.speed import LiveBaseline
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Run:
 RUN = pytest.StashKey[Run]()
 # The user's models on the current target.
 MODEL_RUNS = pytest.StashKey[ModelRuns]()
+# On a check of a candidate's models, in a gate whose baseline runs too.
+LIVE_BASELINE = pytest.StashKey[LiveBaseline]()
 # On each of the suite's items.
 CHECK = pytest.StashKey[Check]()
 # On a check of the user's models: what it found by request, and whether it shows no values.

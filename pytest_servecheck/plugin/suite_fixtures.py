@@ -13,12 +13,23 @@ from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.plugin.fixtures import POOL
-from pytest_servecheck.plugin.state import CHECK, IS_PRIVATE, MODEL_RUNS, RUN
+from pytest_servecheck.plugin.state import CHECK, IS_PRIVATE, LIVE_BASELINE, MODEL_RUNS, RUN
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
+from pytest_servecheck.user_models.speed import LiveBaseline
 
-__all__ = ["check", "client", "own_server", "recorder", "runs", "search", "server", "start_server"]
+__all__ = [
+    "baseline",
+    "check",
+    "client",
+    "own_server",
+    "recorder",
+    "runs",
+    "search",
+    "server",
+    "start_server",
+]
 
 
 def _fixtures(request: pytest.FixtureRequest) -> CheckFixtures:
@@ -59,6 +70,12 @@ def check(request: pytest.FixtureRequest) -> Check:
 @pytest.fixture
 def runs(request: pytest.FixtureRequest) -> ModelRuns:
     return request.config.stash[MODEL_RUNS]
+
+
+@pytest.fixture
+def baseline(request: pytest.FixtureRequest) -> LiveBaseline | None:
+    live: LiveBaseline | None = request.node.stash.get(LIVE_BASELINE, None)
+    return live
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from pytest_servecheck.core.launch import Endpoint
+from pytest_servecheck.core.stress_settings import MOST_CALLERS
 
-_POOL_SIZE = 32
+_POOL_SIZE = MOST_CALLERS
 
 
 class _DeadlineReader(io.RawIOBase):

@@ -15,7 +15,7 @@ _TRUTHS = {"model.expected": "expected values", "model.reference": "the referenc
 _ORACLES = {
     "model.as-declared": "its declaration",
     **dict.fromkeys(("model.repeatable", "model.carry-over"), "repeats"),
-    **dict.fromkeys(("model.batch-rows", "model.concurrent"), "rows alone"),
+    **dict.fromkeys(("model.batch-rows", "model.concurrent", "model.stress"), "rows alone"),
     "model.padding": "unpadded rows",
     "model.transports": "other transports",
 }

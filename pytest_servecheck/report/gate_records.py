@@ -134,6 +134,8 @@ class Verdict(BaseModel):
     holds_for: list[str] = []
     # For each model, what the candidate was sent and what its answers were held against.
     basis: list[str] = []
+    # For each model, the candidate's figures under load, and their ratios to the baseline's.
+    under_load: list[str] = []
     # What differs between the sides, in a word each: "server", "models". None if nobody looked.
     changed: list[str] | None = None
     # How many paths both sides got from the working tree, where the baseline is a commit's.

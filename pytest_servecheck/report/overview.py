@@ -13,6 +13,7 @@ from pytest_servecheck.report.basis import BASIS, basis_lines
 from pytest_servecheck.report.gate_records import Difference, Verdict
 from pytest_servecheck.report.records import Report, Result
 from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.report.under_load import UNDER_LOAD, under_load_lines
 from pytest_servecheck.report.verdict_text import grouped, verdict_lines
 
 # As `core.text.labelled` lays a field out. Its later lines are indented, so they match no label.
@@ -45,6 +46,7 @@ def overview_of(report: Report) -> Overview:
         "Warnings": list(
             dict.fromkeys(f"{r.selector}: {text}" for r in plain for text in r.warnings)
         ),
+        UNDER_LOAD: under_load_lines(plain, name_targets=several),
         BASIS: basis_lines(plain, name_targets=several),
     }
     verdicts = sorted(report.verdicts, key=lambda each: each.safe)

@@ -17,14 +17,17 @@ from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.report.gate_records import Change, Drift, Recording, Verdict
 from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison, StressFigures
 
 SCHEMA = 1
 # The rule whose result holds a model's recording.
 OUTPUTS = "model.outputs"
+# Those that put a model under load.
+STRESS, LIMITS, LEAK, SPEED = "model.stress", "model.limits", "model.leak", "model.speed"
 # Of a result, the fields that are written only where they say something.
 _SPARSE = (
     *("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu"),
-    *("backends", "requests", "new_answers", "by_request"),
+    *("backends", "requests", "new_answers", "by_request", "stress", "memory", "speed"),
 )
 
 
@@ -98,7 +101,11 @@ class Result(BaseModel):
     new_answers: Annotated[int, Field(ge=0)] = 0
     # How many samples got another answer than they should, and the worst of them.
     by_request: ByRequest | None = None
+    # Under load.
+    stress: StressFigures | None = None
+    memory: list[MemoryTrace] = []
     # In a gate, on the candidate's side.
+    speed: SpeedComparison | None = None
     change: Change | None = None
     blocks: bool = False
     drift: list[Drift] = []

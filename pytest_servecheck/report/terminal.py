@@ -11,6 +11,7 @@ from pytest_servecheck.core.text import counted, printable
 from pytest_servecheck.report.basis import BASIS, basis_lines
 from pytest_servecheck.report.differences import difference_lines
 from pytest_servecheck.report.records import Report, Result, TargetRecord
+from pytest_servecheck.report.under_load import UNDER_LOAD, under_load_lines
 
 _SHOWN_OF_STACK = ("python", "numpy", "gpu", "driver")
 
@@ -37,6 +38,8 @@ def summary_lines(report: Report) -> list[str]:
         lines += ["Not run:", *_grouped(not_run, len(candidates)), ""]
     gated = {verdict.target for verdict in report.verdicts}
     plain = [each for each in report.results if each.target in candidates - gated]
+    if loaded := under_load_lines(plain, name_targets=len(candidates) > 1):
+        lines += [f"{UNDER_LOAD}:", *(f"  {line}" for line in loaded), ""]
     if basis := basis_lines(plain, name_targets=len(candidates) > 1):
         lines += [f"{BASIS}:", *(f"  {line}" for line in basis), ""]
     warnings = (f"  {each.case or each.rule}: {text}" for each in plain for text in each.warnings)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.report.basis import BASIS
 from pytest_servecheck.report.gate_records import Difference, Verdict
+from pytest_servecheck.report.under_load import UNDER_LOAD
 
 _SHOWN = 3
 
@@ -26,6 +27,7 @@ def verdict_sections(verdict: Verdict) -> dict[str, list[str]]:
         "Changed in the stack": verdict.stack_changes,
         "Python packages that differ": verdict.package_changes,
         "Changed between these releases, by the maker's sources": verdict.release_changes,
+        UNDER_LOAD: verdict.under_load,
         BASIS: verdict.basis,
         "This holds for": verdict.holds_for,
     }

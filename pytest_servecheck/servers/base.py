@@ -82,6 +82,10 @@ class Statistics:
     executions: int
     # How many executions had each batch size.
     batch_sizes: Mapping[int, int]
+    # The requests that were answered, their time in the server, and the part of it in its queue.
+    requests: int = 0
+    seconds: float = 0.0
+    queue_seconds: float = 0.0
 
 
 @dataclass(frozen=True)

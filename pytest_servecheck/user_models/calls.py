@@ -45,6 +45,11 @@ class Refusal(CheckFailed):
         self.is_undeclared = False
 
 
+def is_shed(error: BaseException) -> bool:
+    """The config's own queue policy may turn requests away."""
+    return any(words in str(error) for words in ("maximum queue size", "Request timeout expired"))
+
+
 @dataclass(frozen=True)
 class Caller:
     server: Server

@@ -92,7 +92,7 @@ def read_catalog(target: PlannedTarget, listed: Iterable[str] = ()) -> Catalog:
             target.kind,
             name,
             folder,
-            tables.get(name) or ModelSettings(),
+            target.settings.of_model(name),
             folders,
             stored.get(name),
         )

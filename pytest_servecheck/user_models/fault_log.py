@@ -15,6 +15,12 @@ _FOLLOWS = {
     "model.reference": ("model.repeatable",),
     "model.batch-rows": ("model.batch-axis",),
     "model.concurrent": ("model.batch-axis", "model.batch-rows"),
+    "model.stress": (
+        "model.batch-axis",
+        "model.batch-rows",
+        "model.concurrent",
+        "model.carry-over",
+    ),
     "model.largest-request": ("model.batch-axis",),
 }
 

@@ -26,7 +26,7 @@ from pytest_servecheck.user_models.hints import fixed_batch
 from pytest_servecheck.user_models.inputs import Example, Inputs, shapes_of, size_of, stack
 from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.rounding import Computation
-from pytest_servecheck.user_models.rows import ROWS, RowChooser
+from pytest_servecheck.user_models.rows import ROWS, RowChooser, unpadded
 from pytest_servecheck.user_models.sensitivity import has_small_values, largest_moves, nudged
 from pytest_servecheck.user_models.sequence_ids import new_sequence
 from pytest_servecheck.user_models.tally import GENERATED, SAMPLES
@@ -258,6 +258,13 @@ class ModelRun:
                 self._recover_from(failure, inputs, is_optional)
             else:
                 yield answer
+
+    def without_padding(self, part: Answer, alone: Answer) -> tuple[Answer, Answer]:
+        signature = self.signature
+        if signature.decoupled or signature.sequence_id or not signature.max_batch:
+            return part, alone
+        cut = unpadded(part.responses[0], alone.responses[0], signature)
+        return Answer(part.inputs, [cut], part.exchange), alone
 
     def assert_same(
         self, actual: Answer, expected: Answer, names: Sequence[str], kind: Computation

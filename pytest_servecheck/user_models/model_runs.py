@@ -33,6 +33,8 @@ from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault
 from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
+from pytest_servecheck.user_models.stress_requests import choose_requests
+from pytest_servecheck.user_models.stress_run import StressRun
 from pytest_servecheck.user_models.traffic import Traffic
 from pytest_servecheck.user_models.undeclared import signature_of
 from pytest_servecheck.user_models.unguessed import lack_of_input
@@ -62,6 +64,7 @@ class ModelRuns:
         self._scratch = scratch
         self._run: ModelRun | None = None
         self._traffic: Traffic | None = None
+        self._stress: StressRun | None = None
         # What the current check found, request by request.
         self.by_request: ByRequest | None = None
         self._file_faults: list[str] = []
@@ -122,6 +125,19 @@ class ModelRuns:
             self._traffic = Traffic(run, self._scratch / f"{uuid.uuid4().hex}.sqlite")
         self._traffic.replay(run)
         return self._traffic
+
+    def stress(self, run: ModelRun, *, is_final: bool = False) -> StressRun:
+        """The current model under load. With `is_final`, on a server that has gone will do."""
+        __tracebackhide__ = True
+        if self._stress is None or not (is_final or self._stress.run is run):
+            self._stress = StressRun(run, self.traffic(run))
+        return self._stress
+
+    def stress_inputs(self, run: ModelRun) -> list[Tensors]:
+        __tracebackhide__ = True
+        stress = self._stress
+        requests = stress.requests if stress else choose_requests(run, self.traffic(run), ())
+        return [each.alone.inputs for each in requests]
 
     def begin_check(self, rule: str, model: UserModel | None, *, is_rerun: bool = False) -> None:
         self.answered, self._missed, self.by_request = set(), None, None
@@ -244,7 +260,7 @@ class ModelRuns:
     def _discard_traffic(self) -> None:
         if self._traffic:
             self._traffic.discard()
-        self._traffic = None
+        self._traffic = self._stress = None
 
     def _keep_record(self) -> None:
         """Let go of the current model's tensors."""

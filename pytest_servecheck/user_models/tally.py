@@ -19,6 +19,7 @@ _KINDS = {
     "model.hidden-batch": "batches",
     "model.largest-request": "batches",
     "model.concurrent": "concurrent",
+    **dict.fromkeys(("model.stress", "model.limits", "model.leak"), "under load"),
     "model.edge-inputs": "edge inputs",
     **dict.fromkeys(
         (

@@ -32,6 +32,7 @@ from pytest_servecheck.launchers.container.monitor import Monitor
 from pytest_servecheck.launchers.container.mounts import bind_mounts, can_mount, split_mounts
 from pytest_servecheck.launchers.container.route import choose_route
 from pytest_servecheck.launchers.container.watchdog import Watchdog
+from pytest_servecheck.launchers.gpu_memory import gpu_memory_held
 from pytest_servecheck.launchers.gpus import Gpu, describe_gpus, gpus_for_worker
 from pytest_servecheck.launchers.memory import default_cap
 from pytest_servecheck.launchers.model_folder import ModelFolder
@@ -159,6 +160,17 @@ class ContainerLauncher(Launcher):
             # Less the page cache, under the names of cgroups 1 and 2.
             return sum(counts.get(kind, 0) for kind in ("rss", "anon", "shmem")) or None
         return None
+
+    def gpu_memory(self) -> int | None:
+        # By UUID, which no GPU of ours has if the daemon is on another machine.
+        uuids = [gpu.uuid for gpu in self._listed_gpus if any(map(gpu.is_called, self.gpus))]
+        return gpu_memory_held(uuids, self._host_pids)
+
+    def _host_pids(self) -> set[int]:
+        with suppress(OSError, DockerException):
+            listing = self._daemon.api.top(self._name)
+            return {int(row[listing["Titles"].index("PID")]) for row in listing["Processes"]}
+        return set()
 
     def processes(self) -> list[Process]:
         with suppress(OSError, DockerException):

@@ -15,6 +15,7 @@ from pytest_servecheck.report.page.cells import matrix_data
 from pytest_servecheck.report.page.elements import section, table, tag
 from pytest_servecheck.report.page.models import costs_section, drift_section
 from pytest_servecheck.report.page.requests import requests_section
+from pytest_servecheck.report.page.stress import stress_section
 from pytest_servecheck.report.records import Report, TargetRecord
 from pytest_servecheck.report.verdict_text import verdict_sections
 
@@ -35,7 +36,8 @@ def report_page(report: Report) -> str:
         tag("title", f"{overview.headline} · servecheck"),
         tag("style", style),
     )
-    optional = (requests_section(report), drift_section(report), costs_section(report))
+    makers = (requests_section, drift_section, stress_section, costs_section)
+    optional = (make(report) for make in makers)
     sections = [_matrix(), *(each for each in optional if each is not None), _targets(report)]
     links = (tag("a", each.findtext("h2"), href=f"#{each.get('id')}") for each in sections)
     body = tag(

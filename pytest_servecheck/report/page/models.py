@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from pytest_servecheck.report.gate_records import Drift, Recording
 from pytest_servecheck.report.page.elements import Content, section, table, tag
 from pytest_servecheck.report.records import Report, Result
+from pytest_servecheck.report.stress_records import rounded
 
 # Each figure's field, heading, unit, and the factor that gives that unit.
 _COSTS = (
@@ -51,16 +52,12 @@ def costs_section(report: Report) -> Element | None:
 
 def _cost(sides: list[Recording | None], field: str, unit: str, scale: float) -> Content:
     values = [getattr(side, field, None) for side in sides]
-    shown = ["not measured" if v is None else f"{_rounded(v * scale)} {unit}" for v in values]
+    shown = ["not measured" if v is None else f"{rounded(v * scale)} {unit}" for v in values]
     before, after = values[0], values[-1]
     if before is None and after is None:
         return shown[0]
     ratio = f" \N{MULTIPLICATION SIGN}{after / before:.2f}" if before and after else ""
     return tag("span", " → ".join(shown), tag("b", ratio) if len(values) > 1 else None)
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _figure(result: Result, drift: Drift, name_target: bool) -> Element:

@@ -113,7 +113,13 @@ class TritonControl(Control):
         for batch in (batch for version in versions for batch in version["batch_stats"]):
             sizes[batch["batch_size"]] += batch["compute_infer"]["count"]
         rows = sum(version["inference_count"] for version in versions)
-        return Statistics(rows, sum(version["execution_count"] for version in versions), sizes)
+        executions = sum(version["execution_count"] for version in versions)
+
+        def total(phase: str, unit: str) -> int:
+            return sum(int(version["inference_stats"][phase][unit]) for version in versions)
+
+        times = total("success", "ns") / 1e9, total("queue", "ns") / 1e9
+        return Statistics(rows, executions, sizes, total("success", "count"), *times)
 
     def config(self, name: str, version: str = "") -> Mapping[str, Any]:
         return dict(_body(self._http.get(f"{model_path(name, version)}/config"), dict))
