@@ -96,7 +96,8 @@ class Client(ABC):
     def _begin_call(self, timeout_s: float | None) -> float:
         """Keep the endpoint's pace, and return the time that this call may take."""
         self.was_used = True
-        time.sleep(self.endpoint.pace_s)
+        if self.endpoint.pace_s:
+            time.sleep(self.endpoint.pace_s)
         return timeout_s or self.timeout_s
 
 

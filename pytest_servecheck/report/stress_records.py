@@ -11,6 +11,8 @@ from pytest_servecheck.core.text import counted
 # The percentiles of `StressFigures.latencies`.
 PERCENTILES = (0, 10, 25, 50, 75, 90, 95, 98, 99, 100)
 
+_NOTABLE_SHARE = 0.05
+
 _Figure = Annotated[FiniteFloat, Field(ge=0)]
 _Positive = Annotated[FiniteFloat, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -52,6 +54,8 @@ class StressFigures(BaseModel):
     # executions had each batch size.
     queue_seconds: _Figure | None = None
     batch_sizes: dict[str, dict[int, _Count]] = {}
+    # The processor time that our client took for a request.
+    client_seconds: _Figure = 0.0
     # Why these figures may be those of our client. Empty if nothing points to that.
     bottleneck: str = ""
 
@@ -78,6 +82,8 @@ class StressFigures(BaseModel):
         if self.queue_seconds is not None:
             batches = f", in batches of {self.batches}" if self.batches else ""
             said.append(f"A request queued for {milliseconds(self.queue_seconds)}{batches}.")
+        if not self.bottleneck and self.client_seconds > _NOTABLE_SHARE * self.p50:
+            said.append(f"Our client adds up to {milliseconds(self.client_seconds)} to each.")
         return " ".join(filter(None, [*said, self.bottleneck]))
 
 

@@ -42,6 +42,7 @@ def figures_of(spell: Spell, *, in_server_s: float | None = None) -> StressFigur
         p95=latencies[95],
         p99=latencies[99],
         latencies=list(latencies.values()),
+        client_seconds=spell.cpu_seconds / spell.requests,
         bottleneck=bottleneck_of([spell], in_server_s),
     )
 

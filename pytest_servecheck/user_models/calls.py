@@ -57,6 +57,8 @@ class Caller:
     version: str
     signature: Signature
     tally: Tally | None = None
+    # An answer says what was sent, and has its parameters. That takes time which load cannot spare.
+    describes: bool = True
 
     @property
     def timeout_s(self) -> float:
@@ -112,18 +114,23 @@ class Caller:
         for reply in replies:
             if not reply.status.ok:
                 raise Refusal(reply, inputs)
-        exchange = replies[0].exchange if replies else ""
         # A stream may end with a response that only says so.
         kept = [each.outputs for each in replies if each.outputs or not self.signature.decoupled]
         if self.tally:
             self.tally.count_answer(self.model.name, kept)
+        if not self.describes:
+            return Answer(inputs, kept, "")
+        exchange = replies[0].exchange if replies else ""
         version = (replies and replies[0].model_version) or ""
         parameters = reply_parameters(replies[0].body) if replies else {}
         return Answer(inputs, kept, exchange, version, parameters)
 
     def _typed(self, request: Request) -> tuple[WireTensor, ...]:
         hint = self.signature.hint
-        return tuple(replace(n, content_type=hint(n.name).content_type) for n in request.inputs)
+        return tuple(
+            replace(each, content_type=kind) if (kind := hint(each.name).content_type) else each
+            for each in request.inputs
+        )
 
     def _controls(self, steps: int, number: int, ends: bool) -> list[Parameters]:
         if self.signature.sequence_id is None:

@@ -44,7 +44,7 @@ def workload_of(
     run: ModelRun, inputs: Sequence[Tensors], callers: int, *, is_counted: bool = False
 ) -> Workload[Answer]:
     """It sends `inputs` round and round, and allows for the wait behind the other callers."""
-    caller, extra_s = replace(run.caller, tally=None), run.time_for(callers)
+    caller, extra_s = replace(run.caller, tally=None, describes=False), run.time_for(callers)
 
     def send(number: int) -> Answer:
         if is_counted:
@@ -58,6 +58,7 @@ def verify_answer(run: ModelRun, got: Answer, request: StressRequest, names: Seq
     __tracebackhide__ = True
     if _is_identical(got, request.alone, names):
         return
+    got = replace(got, exchange=request.alone.exchange)
     try:
         run.assert_same(*run.without_padding(got, request.alone), names, "other")
     except CheckFailed as failure:
