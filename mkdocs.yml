@@ -23,6 +23,7 @@ nav:
   - Guides:
       - guides/models.md
       - guides/samples.md
+      - guides/load.md
       - guides/gate.md
       - guides/ci.md
       - guides/find-a-cause.md
@@ -45,6 +46,7 @@ nav:
       - reference/model-checks.md
       - reference/samples.md
       - reference/comparisons.md
+      - reference/load.md
       - reference/gate.md
       - reference/reports.md
       - reference/findings.md

@@ -50,6 +50,9 @@ def run_once(experiment):
     said = [f"{r['rule']}: {r['symptom']}" for r in results if r["outcome"] == "failed"]
     said += [f"{r['rule']} warned" for r in results if r["warnings"]]
     said += [f"{r['rule']} did not run" for r in results if r["outcome"] == "not-run"]
+    for speed in (each["speed"] for each in results if "speed" in each):
+        ratios = (f"{each['low']:.2f} to {each['high']:.2f}" for each in speed["ratios"])
+        print(f"  {speed['starts']} starts, {speed['rounds']} rounds: {', '.join(ratios)}")
     return ", ".join(["passed" if report["passed"] else "failed", *said]), timing.seconds
 
 

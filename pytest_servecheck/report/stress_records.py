@@ -108,6 +108,8 @@ class Ratio(BaseModel):
     high: _Positive
     # The usual ratio between two spells of the baseline itself.
     noise: _Positive
+    # Of the servers, without those that were far from all the others.
+    starts: _Count
     limit: _Positive
     is_users_limit: bool = False
 
@@ -143,6 +145,7 @@ class SpeedComparison(BaseModel):
 
     callers: _Count
     rounds: _Count
+    starts: _Count
     # False where each side was stopped for the other's turn.
     side_by_side: bool
     ratios: list[Ratio]
@@ -150,11 +153,13 @@ class SpeedComparison(BaseModel):
 
     @property
     def method(self) -> str:
-        how = "" if self.side_by_side else ", restarting for each turn"
+        how = f"after {self.starts} starts" if self.side_by_side else "restarting for each turn"
+        if odd := self.starts - min((each.starts for each in self.ratios), default=self.starts):
+            how += f", with {counted(odd, 'start')} set aside as unlike the rest"
         noise = max((each.noise for each in self.ratios), default=1) - 1
         return (
             f"Timed in turns over {counted(self.rounds, 'round')} with "
-            f"{counted(self.callers, 'caller')}{how}; the baseline differed from itself by up to "
+            f"{counted(self.callers, 'caller')}, {how}; the baseline differed from itself by up to "
             f"{noise:.0%} a round."
         )
 

@@ -12,22 +12,23 @@ import numpy as np
 
 from pytest_servecheck.core.gate_settings import DEFAULT_RATIO, MaxRatio
 from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.report.stress_records import Ratio, SpeedComparison
 from pytest_servecheck.stress.driver import Demand, Spell, Workload, drive
 from pytest_servecheck.stress.figures import bottleneck_of
-from pytest_servecheck.stress.ratios import Round, estimate
+from pytest_servecheck.stress.ratios import AGREEING_STARTS, Round, estimate
 
 _Figure = Literal["alone", "p50", "p95", "throughput"]
 
-_LEAST_ROUNDS = 3
-# Two starts of one server differ by a little that no further round averages out. So both are
-# started anew after this many rounds, after twice as many, and before they are called slower.
-_ROUNDS_OF_A_START = 10
+# Two starts of one server can differ by much, and no further round of one start would show it.
+_LEAST_STARTS = 2
+_ROUNDS_OF_A_START, _MOST_ROUNDS_OF_A_START = 2, 6
 # Short spells put the two sides close in time, where they meet the same noise.
 _SPELL_S, _ALONE_S, _WARM_UP_S = 0.1, 0.03, 0.2
 # A spell has this many requests for each caller, unless that takes too long.
 _WAVES, _LONG_SPELL_S = 4, 1.0
-_DEFAULT_PATIENCE_S, _PATIENCE_WITH_A_LIMIT_S = 20.0, 180.0
+# How long an open question is measured: the second where it may block.
+_SHORT_S, _LONG_S = 30.0, 180.0
 
 
 class Contender(Protocol):
@@ -46,35 +47,33 @@ class Terms:
     progress: Callable[[str], None] = lambda _: None
 
     @property
-    def longest_s(self) -> float:
-        has_limit = self.limits.latency or self.limits.throughput
-        return self.patience_s or (_PATIENCE_WITH_A_LIMIT_S if has_limit else _DEFAULT_PATIENCE_S)
+    def has_limit(self) -> bool:
+        return bool(self.limits.latency or self.limits.throughput)
 
 
 def compare_speed(baseline: Contender, candidate: Contender, terms: Terms) -> SpeedComparison:
     """Raises the CheckFailed of a request that fails."""
-    turns, began = _Turns(baseline, candidate, terms), time.monotonic()
-    restart_at, least, has_restarted = _ROUNDS_OF_A_START, _LEAST_ROUNDS, not terms.side_by_side
+    began, turns = time.monotonic(), _Turns(baseline, candidate, terms)
     while True:
-        turns.play_round()
-        if turns.rounds < least:
+        turns.play_start()
+        if turns.starts < (AGREEING_STARTS if terms.has_limit else _LEAST_STARTS):
             continue
         ratios = turns.ratios()
-        is_slower = any(each.is_past for each in ratios)
-        is_late = time.monotonic() - began > terms.longest_s
-        if all(each.is_within for each in ratios) or (has_restarted and is_slower):
+        is_slower = turns.starts >= AGREEING_STARTS and any(each.is_past for each in ratios)
+        if is_slower or all(each.is_within for each in ratios):
             break
-        if is_late and not is_slower:
+        looks_slower = any(each.ratio > each.limit for each in ratios)
+        patience_s = terms.patience_s or (_LONG_S if terms.has_limit or looks_slower else _SHORT_S)
+        if turns.starts > AGREEING_STARTS and time.monotonic() - began > patience_s:
             break
-        if is_slower or turns.rounds >= restart_at:
-            if least == _LEAST_ROUNDS:
-                terms.progress(f"timing both sides for longer, at most {terms.longest_s:g} s")
-            turns.restart()
-            restart_at, least = 2 * turns.rounds, turns.rounds + _LEAST_ROUNDS
-            has_restarted = True
+        if turns.starts == AGREEING_STARTS + 1:
+            terms.progress(
+                f"the noise is great, so both sides are timed for up to {patience_s:g} s"
+            )
     return SpeedComparison(
         callers=terms.callers,
         rounds=turns.rounds,
+        starts=turns.starts,
         side_by_side=terms.side_by_side,
         ratios=ratios,
         bottleneck=turns.bottleneck(),
@@ -85,36 +84,49 @@ class _Turns:
     def __init__(self, baseline: Contender, candidate: Contender, terms: Terms) -> None:
         self._sides, self._terms = (baseline, candidate), terms
         self._up: dict[int, Workload[Any]] = {}
-        self._rounds: defaultdict[_Figure, list[Round]] = defaultdict(list)
+        self._rounds: defaultdict[_Figure, list[list[Round]]] = defaultdict(list)
         self._loaded: list[Spell] = []
         self._sent = 0
         # By side, from its warm-up: the seconds for each request among the others.
         self._cost_s: dict[int, float] = {}
+        self.starts = self.rounds = 0
         if not terms.side_by_side:
             candidate.stop()
-        for side in (1, 0) if terms.side_by_side else (0, 1):
-            self._workload(side)
+        self._bring_up()
         # Both get the very same requests, as many as the slower answers in a short spell.
         cost_s, callers = max(self._cost_s.values()), terms.callers
         waves = _WAVES if _WAVES * callers * cost_s < _LONG_SPELL_S else 2
         self._requests = max(round(_SPELL_S / cost_s), waves * callers)
         self._alone = max(round(_ALONE_S / cost_s), 1)
 
-    @property
-    def rounds(self) -> int:
-        return len(self._rounds["alone"])
+    def play_start(self) -> None:
+        """Side by side, that is several rounds on new servers. Otherwise each round restarts them."""
+        began = time.monotonic()
+        if self._terms.side_by_side and self.starts:
+            self._at_once(lambda side: self._sides[side].stop())
+            self._up.clear()
+            self._bring_up()
+        restarted = time.monotonic()
+        played = [self._play_round()]
+        # Where the first starts have not decided it, as much time goes into rounds as into starts.
+        most = _MOST_ROUNDS_OF_A_START if self.starts >= _LEAST_STARTS else _ROUNDS_OF_A_START
+        while self._terms.side_by_side and len(played) < most:
+            if played[1:] and time.monotonic() - restarted > restarted - began:
+                break
+            played.append(self._play_round())
+        for name in played[0]:
+            self._rounds[name].append([each[name] for each in played])
+        self.starts += 1
 
-    def play_round(self) -> None:
+    def _play_round(self) -> dict[_Figure, Round]:
         """In the order ABBA or BAAB, so that a machine that grows slower harms both alike."""
-        outer = self.rounds % 2 if self._terms.side_by_side else next(iter(self._up), 0)
+        outer = self.rounds % 2 if self._terms.side_by_side else next(iter(self._up))
         seen: tuple[list[dict[_Figure, float]], ...] = ([], [])
         for side in (outer, 1 - outer, 1 - outer, outer):
             seen[side].append(self._turn(side))
-        self._sent += self._requests
+        self._sent, self.rounds = self._sent + self._requests, self.rounds + 1
         (old, old_again), (new, new_again) = seen
-        for name in old:
-            figures = Round((old[name], old_again[name]), (new[name], new_again[name]))
-            self._rounds[name].append(figures)
+        return {n: Round((old[n], old_again[n]), (new[n], new_again[n])) for n in old}
 
     def ratios(self) -> list[Ratio]:
         limits, found = self._terms.limits, []
@@ -129,6 +141,7 @@ class _Turns:
                 low=seen.low,
                 high=seen.high,
                 noise=seen.noise,
+                starts=seen.starts,
                 limit=own or DEFAULT_RATIO,
                 is_users_limit=bool(own),
             )
@@ -138,10 +151,21 @@ class _Turns:
     def bottleneck(self) -> str:
         return bottleneck_of(self._loaded)
 
-    def restart(self) -> None:
-        for side in self._sides:
-            side.stop()
-        self._up.clear()
+    def _bring_up(self) -> None:
+        if self._terms.side_by_side:
+            self._at_once(lambda side: self._sides[side].workload())
+        for side in (0, 1):
+            self._workload(side)
+
+    def _at_once(self, deed: Callable[[int], object]) -> None:
+        """A start and a stop are mostly waiting. The candidate stays in this thread."""
+        other = in_background(lambda: deed(0))
+        try:
+            deed(1)
+        except Exception:
+            other.exception()
+            raise
+        other.result()
 
     def _turn(self, side: int) -> dict[_Figure, float]:
         workload = self._workload(side)

@@ -35,6 +35,7 @@ class _Side:
 
     def workload(self) -> Workload[Answer]:
         self._run = self._run or self._begin()
+        self.close()
         self._open.enter_context(self._run.caller.server.unpaced())
         return workload_of(self._run, self._inputs, self.callers)
 

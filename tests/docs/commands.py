@@ -85,6 +85,7 @@ COMMANDS = {
         ),
         Runs("servecheck compare", leaves=("verdict/report.html",)),
     ),
+    "docs/guides/load.md": (folders.a_crop_model, Runs("only=model", rules("model.stress"))),
     "docs/guides/models.md": (
         folders.a_crop_model,
         Runs("only=model", rules("model.answers")),

@@ -9,6 +9,7 @@ from pytest_servecheck import Server, plugin
 from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.model_settings import Comparison
 from pytest_servecheck.core.settings import Settings
+from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.plugin.options import _OPTIONS
 from tests.docs import command_page
 from tests.docs.surface import (
@@ -24,6 +25,7 @@ from tests.running import PROJECT, run_pytest
 PAGE_OF_TABLE = {
     **dict.fromkeys(tables_in(Settings), "reference/settings.md"),
     **dict.fromkeys((Acceptance, MaxRatio), "guides/gate.md"),
+    StressSettings: "guides/load.md",
     Comparison: "reference/comparisons.md",
 }
 

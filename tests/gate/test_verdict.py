@@ -151,7 +151,15 @@ def test_a_model_that_is_not_compared_blocks_unless_it_is_waived(tmp_path):
             ["gate.latency"],
             False,
         ),
-        ({"latency_seconds": 1e-4}, {"latency_seconds": 1e-3}, {"latency": 1.2}, [], False),
+        ({"latency_seconds": 1e-4}, {"latency_seconds": 1e-3}, {}, [], False),
+        (
+            {"latency_seconds": 1e-4},
+            {"latency_seconds": 1e-3},
+            {"latency": 1.2},
+            ["gate.latency"],
+            False,
+        ),
+        ({"load_seconds": 0.2}, {"load_seconds": 0.9}, {"load": 2}, [], True),
         (
             {"latency_seconds": 0.01, "latency_spread": 0.02},
             {"latency_seconds": 0.05},

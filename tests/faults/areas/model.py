@@ -1,12 +1,18 @@
 """Faults of the server, under sound models. `tests/user_models` has the faults of models."""
 
+import time
+
 import numpy as np
 
 from tests.faults import Fault, on
 from tests.faults.common import change_outputs, refuse, swap_callers
 from tests.user_models.writing import config, model, write_project
 
-OPTIONS = ["--servecheck-models=models"]
+OPTIONS = ["--servecheck-models=models", "--servecheck-stress=0.2"]
+CANNOT_TRIP = {
+    "model.leak": "A proxy holds none of the server's memory. tests/stress has a model that leaks.",
+    "model.speed": "It needs a gate. tests/stress has one with a slower model.",
+}
 _HTTP_LIMIT = 2**16
 _SETTINGS = """
 [tool.servecheck.models.expected]
@@ -17,6 +23,9 @@ reference = "truth.py:double"
 
 [tool.servecheck.models.largest-request]
 inputs.x.max-shape = [8192]
+
+[tool.servecheck.models.limits]
+stress.max-p50 = "50ms"
 """
 
 
@@ -46,6 +55,12 @@ def remember_the_longest(call):
 def count_the_padding(call):
     masked = call.inputs["x"] * (1 - call.inputs["attention_mask"])
     return change_outputs(lambda array: array + np.float32(masked.sum()))(call)
+
+
+@on("infer")
+def dawdle(call):
+    time.sleep(0.06)
+    return call.forward()
 
 
 def _as_repr(array):
@@ -99,6 +114,8 @@ FAULTS = [
         says="One row is answered",
     ),
     Fault("model.concurrent:concurrent", "wrong values", swap_callers()),
+    Fault("model.stress:stress", "wrong values", swap_callers(), says="the one given alone"),
+    Fault("model.limits:limits", "past a limit", dawdle, says="past 50 ms"),
     Fault(
         "model.transports:transports",
         "wrong values",
