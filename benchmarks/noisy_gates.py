@@ -14,6 +14,8 @@ from spinning import write_model
 from timing import SERVECHECK, timed
 
 _GATE = "--servecheck-baseline-models=old"
+# The config is complete, and each start is then shorter.
+_SETTINGS = '[tool.servecheck]\narguments = ["--disable-auto-complete-config"]'
 _LIMIT = "max-ratio = { latency = 1.1 }"
 
 
@@ -41,7 +43,7 @@ def run_once(experiment):
         folder = Path(name)
         write_model(folder / "old")
         write_model(folder / "new", **experiment.change)
-        (folder / "pyproject.toml").write_text(f"[tool.servecheck]\n{experiment.settings}\n")
+        (folder / "pyproject.toml").write_text(f"{_SETTINGS}\n{experiment.settings}\n")
         rules = [f"--servecheck-rule=model.{each}" for each in experiment.rules]
         options = ("--servecheck-models=new", "--servecheck-report=report", *experiment.options)
         timing = timed([*SERVECHECK, *rules, *options], folder, check=False)

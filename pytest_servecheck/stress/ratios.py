@@ -49,7 +49,7 @@ class Estimate:
 
 
 def estimate(starts: Sequence[Sequence[Round]]) -> Estimate:
-    """From the rounds after each start of the two sides. Noise multiplies, so it takes logarithms."""
+    """From the rounds after each start of the sides. Noise multiplies, hence the logarithms."""
     kept = _without_odd_ones(starts)
     rounds = [each for start in kept for each in start]
     old = fmean(math.log(value) for each in rounds for value in each.baseline)

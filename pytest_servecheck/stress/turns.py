@@ -100,7 +100,7 @@ class _Turns:
         self._alone = max(round(_ALONE_S / cost_s), 1)
 
     def play_start(self) -> None:
-        """Side by side, that is several rounds on new servers. Otherwise each round restarts them."""
+        """Side by side, several rounds on new servers. Otherwise one, which restarts them."""
         began = time.monotonic()
         if self._terms.side_by_side and self.starts:
             self._at_once(lambda side: self._sides[side].stop())
