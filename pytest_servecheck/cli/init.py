@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.core.toml import parse_toml
+
+if TYPE_CHECKING:
+    from pytest_servecheck.cli.discovery.production import Carried
+    from pytest_servecheck.cli.proposal import Deployment
 
 _FILE = Path("pyproject.toml")
 
@@ -26,30 +30,32 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(options: argparse.Namespace) -> int:
+    from pytest_servecheck.cli.discovery.production import Carried
+    from pytest_servecheck.cli.proposal import propose
     from pytest_servecheck.core.settings import find_settings
 
     settings, file = find_settings(Path.cwd())
-    specs = [_checked(spec) for spec in options.target or ()] or _find_targets()
+    targets = {_checked(spec): Carried() for spec in options.target or ()} or _find_targets()
     if file == _FILE.absolute():
         _say(f"{_FILE} has [tool.servecheck] already, and is left as it is.")
         listed = {*settings.target, *(each.spec for each in settings.targets.values())}
-        for spec in (spec for spec in specs if spec not in listed):
+        for spec in (spec for spec in targets if spec not in listed):
             _say(f"Its targets do not include {spec}.")
         return 0
-    models = _relative(options.models) if options.models else _find_models()
-    if not (specs or models):
+    chosen = _relative(options.models) if options.models else None
+    deployments = _deployments(targets, chosen, is_complete=bool(options.target))
+    if not deployments:
         cause = "No server's image and no models were found at or below this folder."
         raise BadInput(cause, "Name them with --target=SPEC and --models=DIR.")
-    lines = ["[tool.servecheck]"]
-    if specs:
-        lines.append(f"target = {_as_toml(specs[0] if len(specs) == 1 else specs)}")
-    if models:
-        lines.append(f"model-repository = {_as_toml(models.as_posix())}")
-    _append(lines)
+    proposal = propose(deployments)
+    _append(proposal.lines)
     print(f"Added to {_FILE}:\n")
-    for line in lines:
-        _say(f"  {line}")
-    print("\nNext: pytest --servecheck --servecheck-report=servecheck-report")
+    for line in proposal.lines:
+        _say(f"  {line}".rstrip())
+    print()
+    for note in proposal.notes:
+        _say(note)
+    _say(f"Next: {proposal.command}")
     return 0
 
 
@@ -66,45 +72,67 @@ def _checked(spec: str) -> str:
     return target.runs
 
 
-def _find_targets() -> list[str]:
+def _find_targets() -> dict[str, Carried]:
+    from pytest_servecheck.cli.discovery.production import Carried, carried_from
     from pytest_servecheck.cli.discovery.survey import find_images
     from pytest_servecheck.core.target import parse_target
     from pytest_servecheck.diagnosis.setup import age_notices, setup_of
-    from pytest_servecheck.harness.plan import DEFAULT_TARGET
 
     images, notes = find_images(Path())
+    targets: dict[str, Carried] = {}
     for image in images:
         notes.append(f"Found {image.reference} in {image.file}.")
         notes += [f"  {each}" for each in age_notices(setup_of(parse_target(image.spec)))]
+        carried = carried_from(image)
+        targets.setdefault(image.spec, Carried()).fill_from(carried)
+        notes += [f"  {each}" for each in carried.notes]
         if image.is_base:
             own = f"--servecheck-target={image.server}+image:NAME"
             notes.append(f"  To check it with what that file adds, build it and pass {own}.")
     if not images:
-        notes.append(f"Found no server's image. With no target, {DEFAULT_TARGET} is checked.")
+        notes.append("Found no server's image, so a local server is checked.")
     for note in dict.fromkeys(notes):
         _say(note)
-    return list(dict.fromkeys(image.spec for image in images))
+    return targets
 
 
-def _find_models() -> Path | None:
-    from pytest_servecheck.cli.discovery.survey import find_repositories
+def _deployments(
+    targets: Mapping[str, Carried], chosen: Path | None, *, is_complete: bool
+) -> list[Deployment]:
+    """Each server with its own models. With `is_complete`, no further server is added."""
+    from pytest_servecheck.cli.discovery.survey import find_repositories, find_requirements
+    from pytest_servecheck.cli.proposal import Deployment
+    from pytest_servecheck.core.target import parse_target
+    from pytest_servecheck.diagnosis.inspector import inspectors
 
-    found = find_repositories(Path())
-    if len(found) > 1:
-        names = ", ".join(map(str, found[:10]))
-        raise BadInput(f"{len(found)} folders hold models: {names}.", "Choose with --models=DIR.")
-    _say(f"Found models in {found[0]}." if found else "Found no models: only the zoo will run.")
-    return found[0] if found else None
+    found: dict[str, Deployment] = {}
+    for spec, carried in targets.items():
+        server = parse_target(spec).server
+        found.setdefault(server, Deployment(server)).targets[spec] = carried
+    folders = {} if chosen and len(found) < 2 else find_repositories(Path())
+    if chosen:
+        folders[next(iter(find_repositories(chosen)), inspectors()[0].name)] = [chosen]
+    # One server may serve what lies in another's layout, as Triton does a SavedModel.
+    if len(found) == len(folders) == 1:
+        folders = dict(zip(found, folders.values(), strict=True))
+    for server, own in folders.items():
+        if is_complete and server not in found:
+            continue
+        if own[1:]:
+            names = ", ".join(map(str, own[:10]))
+            raise BadInput(f"{len(own)} folders hold models: {names}.", "Choose with --models=DIR.")
+        _say(f"Found models{f' for {server}' * (len(folders) > 1)} in {own[0]}.")
+        deployment = found.setdefault(server, Deployment(server))
+        deployment.models, deployment.requirements = own[0], find_requirements(own[0])
+    for each in (each for each in found.values() if not each.models):
+        _say(f"Found no models{f' for {each.server}' * (len(found) > 1)}: only the zoo will run.")
+    return list(found.values())
 
 
 def _relative(folder: Path) -> Path:
     if not folder.is_dir():
         raise BadInput(f"{folder} is no folder.", "Name the one that holds your models.")
     return Path(os.path.relpath(folder))
-
-
-def _as_toml(value: str | Sequence[str]) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _append(lines: Sequence[str]) -> None:

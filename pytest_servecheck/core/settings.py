@@ -21,6 +21,7 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.masking import hide
 from pytest_servecheck.core.model_settings import BaselineModels, ModelRepository, ModelSettings
+from pytest_servecheck.core.requirements import requirement_lines
 from pytest_servecheck.core.secret_values import (
     VARIABLE,
     Secret,
@@ -53,15 +54,9 @@ GpuMode = Literal["auto", "require", "off"]
 Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
 
 
-def _is_path(text: str) -> bool:
-    return text.startswith(("./", "../", "/", "~")) or bool(re.fullmatch(r"[^:@]+\.whl", text))
-
-
-def _requirement(text: str, info: ValidationInfo) -> str:
-    """An environment is cached by its requirements, so it would miss a change to a list's file."""
-    if re.match(r"-[rce]|--(requirement|constraint|editable)|[^:@]+\.txt$", text):
-        raise ValueError(f"{text!r} is not a package. List the packages or wheel files themselves.")
-    return from_settings_file(Path(text), info).absolute().as_uri() if _is_path(text) else text
+def _requirements(texts: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    folder = from_settings_file(Path(), info)
+    return tuple(line for text in texts for line in requirement_lines(text.strip(), folder))
 
 
 def _program(text: str, info: ValidationInfo) -> str:
@@ -92,7 +87,7 @@ class TargetSettings(Table):
     stress: StressSettings = StressSettings()
     # A process.
     python: Annotated[str, AfterValidator(_program)] | None = None
-    requirements: OneOrMore[Annotated[str, AfterValidator(_requirement)]] = ()
+    requirements: Annotated[OneOrMore[str], AfterValidator(_requirements)] = ()
     # A container.
     image: str | None = None
     entrypoint: OneOrMore[str] | None = None

@@ -70,6 +70,10 @@ class Inspector:
     command = ""
     other_images = ""
     image_tag = "(.+)"
+    # How those of production's flags start that servecheck gives itself, if `init` is to carry the
+    # others over; and those that any local release takes.
+    managed_flags = ""
+    portable_flags = ""
     # Names that `init` knows a model by: in the model's folder, and in a version's.
     model_files: tuple[str, ...] = ()
     version_files: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from uv import find_uv_bin
 from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.masking import mask
+from pytest_servecheck.core.requirements import CONSTRAINT
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
 from pytest_servecheck.environments.index import uv_index_settings
@@ -103,14 +104,17 @@ def python_environment(
 
 def _with_content(requirement: str) -> str:
     """A wheel that is built anew under the same name is another requirement."""
-    if not requirement.startswith("file://"):
+    place = requirement.removeprefix(CONSTRAINT)
+    if not place.startswith("file://"):
         return requirement
-    file = Path(unquote(urlsplit(requirement).path))
+    file = Path(unquote(urlsplit(place).path))
     try:
         return f"{requirement} {hashlib.sha256(file.read_bytes()).hexdigest()}"
     except OSError as error:
         cause = f"The requirement {file} cannot be read: {error.strerror}."
-        raise SetupError(cause, "Name a wheel in the 'requirements' setting.") from None
+        raise SetupError(
+            cause, "Name a wheel or a file of requirements in the 'requirements' setting."
+        ) from None
 
 
 def _install(what: str, arguments: Sequence[str], requirements: str) -> None:

@@ -207,6 +207,8 @@ class ServerKind(ABC):
     own_features: frozenset[str] = frozenset()
     # The name of a package with checks for this server alone. It has a folder for each area.
     own_checks: str = ""
+    # For `init`: a sentence on how its local process differs from its image.
+    local_differs: str = ""
 
     def applicability(self, rule: Rule, transport: str | None = None) -> Applicability:
         """Whether the rule is about this server, in the case that uses `transport`.
@@ -263,6 +265,14 @@ class ServerKind(ABC):
     def why_no_gpu(self, target: Target) -> tuple[str, str]:
         """A cause and a fix, if more than the driver may keep it from using the GPU that it got."""
         return "", ""
+
+    def nearest_local(self, target: Target | None) -> str:
+        """For `init`: the spec of the process that is most like this image, if there is any."""
+        return ""
+
+    def fits_local(self, requirement: str) -> bool:
+        """For `init`: False for a package of production's that would break that process."""
+        return True
 
     def find_models(self, repository: Path) -> Mapping[str, StoredModel] | None:
         """The user's models by name. None where each is a folder of numbered versions."""

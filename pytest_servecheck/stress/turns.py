@@ -27,6 +27,8 @@ _ROUNDS_OF_A_START, _MOST_ROUNDS_OF_A_START = 2, 6
 _SPELL_S, _ALONE_S, _WARM_UP_S = 0.1, 0.03, 0.2
 # A spell has this many requests for each caller, unless that takes too long.
 _WAVES, _LONG_SPELL_S = 4, 1.0
+# The first finds cold caches after the other side's turn, which their median leaves out.
+_LONE_REQUESTS = 7
 # How long an open question is measured: the second where it may block.
 _SHORT_S, _LONG_S = 30.0, 180.0
 
@@ -97,7 +99,7 @@ class _Turns:
         cost_s, callers = max(self._cost_s.values()), terms.callers
         waves = _WAVES if _WAVES * callers * cost_s < _LONG_SPELL_S else 2
         self._requests = max(round(_SPELL_S / cost_s), waves * callers)
-        self._alone = max(round(_ALONE_S / cost_s), 1)
+        self._alone = max(round(_ALONE_S / cost_s), _LONE_REQUESTS if waves == _WAVES else 1)
 
     def play_start(self) -> None:
         """Side by side, several rounds on new servers. Otherwise one, which restarts them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput
@@ -28,6 +28,12 @@ class Image:
     command: str = ""
     # A Dockerfile adds to it, so it is not quite what is deployed.
     is_base: bool = False
+    # What a Dockerfile runs. Unlike `command`, it does not make its base a server's image.
+    runs: str = ""
+    # None for a value that is kept elsewhere.
+    env: Mapping[str, str | None] = field(default_factory=dict, compare=False)
+    # The shell commands that build it.
+    installs: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -53,7 +59,7 @@ class Image:
             each.name
             for each in servers
             if each.command
-            and re.search(rf"(^|\s)([\w./-]*bin/)?({each.command})(\s|$)", self.command)
+            and re.search(rf"(^|[\s'])([\w./-]*bin/)?({each.command})([\s']|$)", self.command)
         )
         return next(by_name, None) or next(by_program, None)
 
@@ -74,7 +80,7 @@ class Image:
         return f"{self.server}+image:{self.reference}"
 
 
-def substitute(text: str, values: Mapping[str, str]) -> str:
+def substitute(text: str, values: Mapping[str, str], *, longest: int = 1000) -> str:
     """`$NAME`, `${NAME}` and the forms with `-`, `+` and `?` that Docker and Compose share."""
 
     def value(match: re.Match[str]) -> str:
@@ -88,5 +94,5 @@ def substitute(text: str, values: Mapping[str, str]) -> str:
 
     for _ in range(_DEEPEST_NESTING):
         # Cut, since values that name each other would grow without end.
-        text = _VARIABLE.sub(value, text)[:1000]
+        text = _VARIABLE.sub(value, text)[:longest]
     return text

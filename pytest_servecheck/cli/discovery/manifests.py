@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,8 @@ class Build:
     dockerfile: Path
     arguments: Mapping[str, str]
     stage: str
+    command: str
+    env: Mapping[str, str | None]
 
 
 @dataclass
@@ -60,9 +63,8 @@ def read_manifest(file: Path) -> Manifest:
             name = _text(table, "newName") or _text(table, "name")
             found.images.append(Image(_joined(name, _text(table, "newTag"), table), file))
         elif reference := _reference(table, file):
-            words = (_words(table.get(key)) for key in ("entrypoint", "command", "args"))
-            command = " ".join(word for own in words for word in own)
-            found.images.append(Image(substitute(reference, values), file, command))
+            image = Image(substitute(reference, values), file, _command(table), env=_env(table))
+            found.images.append(image)
     return found
 
 
@@ -123,7 +125,26 @@ def _build(service: Mapping[str, Any], file: Path, values: Mapping[str, str]) ->
         substitute(_text(build, key), values) for key in ("context", "dockerfile", "target")
     )
     arguments = {name: substitute(text, values) for name, text in texts.items() if text}
-    return Build(file.parent / context / (name or "Dockerfile"), arguments, stage)
+    dockerfile = file.parent / context / (name or "Dockerfile")
+    return Build(dockerfile, arguments, stage, _command(service), _env(service))
+
+
+def _command(table: Mapping[str, Any]) -> str:
+    parts = (table.get(key) for key in ("entrypoint", "command", "args"))
+    texts = (each if isinstance(each, str) else shlex.join(_words(each)) for each in parts)
+    return " ".join(filter(None, map(str.strip, texts)))
+
+
+def _env(table: Mapping[str, Any]) -> dict[str, str | None]:
+    """Compose's or Kubernetes'. `.env` fills in nothing here, since that is where secrets lie."""
+    given = table.get("environment") or table.get("env")
+    pairs: list[tuple[str, Any]] = list(given.items()) if isinstance(given, dict) else []
+    for each in given if isinstance(given, list) else ():
+        if isinstance(each, dict):
+            pairs.append((_text(each, "name"), each.get("value")))
+        elif isinstance(each, str):
+            pairs.append(each.partition("=")[::2])
+    return {name: text if text and isinstance(text, str) else None for name, text in pairs}
 
 
 def _dotenv(file: Path) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_servecheck.cli.discovery.dockerfile import base_images, is_dockerfile
@@ -12,7 +13,10 @@ from pytest_servecheck.cli.discovery.files import is_deployed, walk
 from pytest_servecheck.cli.discovery.images import Image
 from pytest_servecheck.cli.discovery.manifests import Manifest, read_manifest
 from pytest_servecheck.core.errors import BadInput
-from pytest_servecheck.diagnosis.inspector import inspectors
+from pytest_servecheck.diagnosis.inspector import inspectors, model_owner
+from pytest_servecheck.diagnosis.setup import Setup
+
+_REQUIREMENTS = "requirements.txt"
 
 
 def find_images(root: Path) -> tuple[list[Image], list[str]]:
@@ -34,7 +38,10 @@ def find_images(root: Path) -> tuple[list[Image], list[str]]:
     for build in builds:
         with _noted_in(notes):
             file = Path(os.path.normpath(build.dockerfile))
-            images += base_images(file, build.arguments, build.stage)
+            images += [
+                replace(each, runs=build.command or each.runs, env={**each.env, **build.env})
+                for each in base_images(file, build.arguments, build.stage)
+            ]
     built = {os.path.normpath(build.dockerfile) for build in builds}
     for file in (each for each in files if is_dockerfile(each.name) and str(each) not in built):
         with _noted_in(notes):
@@ -49,8 +56,8 @@ def find_images(root: Path) -> tuple[list[Image], list[str]]:
     return deployed or servers, list(dict.fromkeys(notes))
 
 
-def find_repositories(root: Path) -> list[Path]:
-    """The folders that hold models. A lone model at the top stands for itself."""
+def find_repositories(root: Path) -> dict[str, list[Path]]:
+    """The folders that hold models, by their server. A lone model at the top stands for itself."""
     configs = {name for each in inspectors() for name in each.model_files}
     in_a_version = configs | {name for each in inspectors() for name in each.version_files}
     models = []
@@ -61,9 +68,25 @@ def find_repositories(root: Path) -> list[Path]:
             folders.clear()
     models = list(dict.fromkeys(models))
     models = [each for each in models if is_deployed(each)] or models
-    if len(models) == 1 and root in (models[0], models[0].parent):
-        return models
-    return list(dict.fromkeys(each.parent for each in models))
+    by_server: dict[str, list[Path]] = {}
+    for model in models:
+        by_server.setdefault(model_owner(model, Setup()).name, []).append(model)
+    return {
+        server: own
+        if len(own) == 1 and root in (own[0], own[0].parent)
+        else list(dict.fromkeys(each.parent for each in own))
+        for server, own in by_server.items()
+    }
+
+
+def find_requirements(repository: Path) -> list[str]:
+    """The files among the models, or else the nearest above them, if the models have code."""
+    found = [(folder, files) for folder, _, files in walk(repository)]
+    own = [folder / _REQUIREMENTS for folder, files in found if _REQUIREMENTS in files]
+    if not own and any(name.endswith(".py") for _, files in found for name in files):
+        above = (folder / _REQUIREMENTS for folder in repository.parents)
+        own = [each for each in above if each.is_file()][:1]
+    return [f"-r {each.as_posix()}" for each in own]
 
 
 @contextmanager

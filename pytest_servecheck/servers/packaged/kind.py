@@ -16,6 +16,7 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.launch import LaunchSpec, Progress, StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Unsupported
+from pytest_servecheck.core.requirements import package_of
 from pytest_servecheck.core.settings import expand_variables
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.target import Target, image_of
@@ -70,6 +71,15 @@ class PackagedServer(ServerKind):
         if target.how == "release" and _VERSION.fullmatch(name):
             return name
         return self._release(name).version
+
+    def nearest_local(self, target: Target | None) -> str:
+        tag = _VERSION.search(target.what.rpartition(":")[2]) if target else None
+        later = (e for e in self.releases if tag and Version(e.version) >= Version(tag[0]))
+        return f"{self.name}+local:{next(later, self.releases[-1]).version}"
+
+    def fits_local(self, requirement: str) -> bool:
+        """The target decides the version of the server, and with it that of its plugins."""
+        return package_of(requirement).partition("-")[0] != self.name
 
     def describe(self, target: Target) -> str:
         if target.in_container:

@@ -34,6 +34,8 @@ class ServingInspector(Inspector):
 
     image_name = r"tensorflow[/-]serving|tf-?serving"
     command = "tensorflow_model_server"
+    # A file that a flag names is in production's container, and not in ours.
+    managed_flags = r"--(\w*port|model_(name|base_path|config_file)|\w+_file\b|\w*socket)"
     version_files = (GRAPH_FILE, TFLITE_FILE)
 
     def expected_stack(self, target: Target) -> Mapping[str, str]:

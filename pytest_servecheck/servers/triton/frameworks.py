@@ -9,14 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from pytest_servecheck.artifacts.elf import read_library
 from pytest_servecheck.artifacts.errors import Damaged, Unread
 from pytest_servecheck.artifacts.imports import packages_imported
 from pytest_servecheck.artifacts.python_source import top_modules
+from pytest_servecheck.core.requirements import package_of, parsed
 from pytest_servecheck.servers.triton.model_folder import backend_of, config_of, python_code
 
 
@@ -58,6 +57,7 @@ FRAMEWORKS = {
 }
 # Before 24.11 the stub gives empty or corrupt tensors under NumPy 2.
 _NUMPY = "numpy<2"
+_LAST_OF_NUMPY_1 = ("1.26.4", "1.24.4", "1.21.6")
 # An older Python gets the newest versions that it can have.
 _PINS_NEED_PYTHON = Version("3.11")
 
@@ -66,7 +66,7 @@ def requirements_for(frameworks: Iterable[str], users_own: Sequence[str], python
     """Our pins, less those for packages that the user names, and then the user's."""
     named = {_package_of(requirement) for requirement in users_own}
     relation = "==" if Version(python) >= _PINS_NEED_PYTHON else "<="
-    ours = [] if "numpy" in named else [_NUMPY]
+    ours = [] if any(map(asks_for_numpy_2, users_own)) else [_NUMPY]
     for framework in (FRAMEWORKS[name] for name in frameworks):
         pins = framework.pins
         ours += [package for package in framework.undeclared if package not in named]
@@ -136,9 +136,16 @@ def _imported_modules(folder: Path) -> Iterator[str]:
 
 def _package_of(requirement: str) -> str:
     """A build for one kind of device, such as tensorflow-cpu, stands for the package."""
-    try:
-        name = canonicalize_name(Requirement(requirement).name)
-    except InvalidRequirement:
-        # The path or URL of a wheel.
-        name = canonicalize_name(requirement.rpartition("/")[2].partition("-")[0])
-    return name.removesuffix("-cpu").removesuffix("-gpu")
+    return package_of(requirement).removesuffix("-cpu").removesuffix("-gpu")
+
+
+def asks_for_numpy_2(requirement: str) -> bool:
+    """A bare `numpy` does not: in NVIDIA's image, pip finds it there and leaves it."""
+    if package_of(requirement) != "numpy":
+        return False
+    wanted = parsed(requirement)
+    if wanted is None or wanted.url:
+        return True
+    named = (each.version.removesuffix(".*") for each in wanted.specifier)
+    candidates = [*(each for each in named if each.startswith("1.")), *_LAST_OF_NUMPY_1]
+    return not any(wanted.specifier.filter(candidates))

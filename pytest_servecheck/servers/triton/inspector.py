@@ -66,6 +66,15 @@ class TritonInspector(Inspector):
     # NVIDIA's clients, and its base for building a server, share the server's name.
     other_images = r"-(client)?sdk\b|-py3-min\b"
     image_tag = "(.+)-py3"
+    managed_flags = (
+        r"--(model-(repository|store|control-mode)|load-model|repository-poll|exit-on-error"
+        r"|allow-(http|grpc|sagemaker|vertex)|[\w-]*(port|address|metrics|ssl|restricted)\b"
+        r"|log-file|trace)"
+    )
+    portable_flags = (
+        r"--(backend-config|strict-|disable-auto-complete|log-(verbose|info|warning|error)"
+        r"|exit-timeout-secs|http-thread-count|pinned-memory-pool|rate-limit)"
+    )
     model_files = (CONFIG_FILE,)
     version_files = tuple(
         f"model.{kind}" for kind in ("graphdef", "onnx", "plan", "pt", "py", "savedmodel", "xml")

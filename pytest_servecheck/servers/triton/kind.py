@@ -36,6 +36,12 @@ class Triton(ServerKind):
     dropped_rows = stored.DROPPED_ROWS
     worker_name = "triton_python_b"
 
+    local_differs = (
+        "It has Triton's Python backend only, and runs ONNX, TorchScript and TensorFlow models on "
+        "backends of servecheck's."
+    )
+
+    nearest_local = staticmethod(targets.nearest_local)
     changes_between = staticmethod(changes.changes_between)
     expand = staticmethod(targets.expand)
     describe = staticmethod(targets.describe)
@@ -51,6 +57,9 @@ class Triton(ServerKind):
     optional_backend = staticmethod(runtimes.optional_backend)
     survey = staticmethod(survey.survey)
     defects = staticmethod(_defects)
+
+    def fits_local(self, requirement: str) -> bool:
+        return not frameworks.asks_for_numpy_2(requirement)
 
     def control(self, http: HttpClient, access: ServerAccess) -> Control:
         return TritonControl(http)

@@ -60,6 +60,13 @@ def release_of(target: Target, env: Mapping[str, str]) -> Release | None:
     return find_release(tag) or release_of_server(version)
 
 
+def nearest_local(target: Target | None) -> str:
+    """An image that is not NVIDIA's own may be of any release, and gets the newest."""
+    wanted = release_of(target, {}) if target else None
+    later = (each for each in _LOCAL_RELEASES if wanted and each >= wanted)
+    return "" if platform_obstacle() else f"triton+local:{_short(next(later, _LOCAL_RELEASES[-1]))}"
+
+
 def image_name(target: Target) -> str:
     if target.how == "image":
         return target.what

@@ -22,7 +22,7 @@ PACKED = 'parameters { key: "EXECUTION_ENV_PATH" value { string_value: "env.tar.
     [
         ([], [], ["numpy<2"]),
         (["onnx"], ["pillow"], ["numpy<2", "onnxruntime==1.32.0", "pillow"]),
-        (["onnx"], ["NumPy==1.24.4"], ["onnxruntime==1.32.0", "NumPy==1.24.4"]),
+        (["onnx"], ["NumPy==1.24.4"], ["numpy<2", "onnxruntime==1.32.0", "NumPy==1.24.4"]),
         (["onnx"], ["onnxruntime-gpu==1.19"], ["numpy<2", "onnxruntime-gpu==1.19"]),
         (["torch"], ["torch==2.4.1"], ["numpy<2", "torchvision", "torch==2.4.1"]),
         (["torch"], ["torchvision<0.20"], ["numpy<2", "torch", "torchvision<0.20"]),
