@@ -11,7 +11,7 @@ from pytest_servecheck.gate.checks import Finding, why
 from pytest_servecheck.gate.sides import Side
 from pytest_servecheck.report.gate_records import Difference
 from pytest_servecheck.report.overview import split_message
-from pytest_servecheck.report.records import LIMITS, OUTPUTS, SPEED, STRESS, Result
+from pytest_servecheck.report.records import LEAK, LIMITS, OUTPUTS, SPEED, STRESS, Result
 from pytest_servecheck.report.stress_records import milliseconds, rounded
 
 # The name by which a slowdown is accepted, however it was measured.
@@ -22,8 +22,9 @@ _LARGE_RATIO, _NOISE_S, _SPREADS = 2.0, 0.002, 3
 
 
 def compare_timed(new: Result, found: Finding) -> Finding:
-    """These checks say something of the candidate, whatever they said of the baseline."""
-    if new.rule in (SPEED, LIMITS) and new.outcome is Outcome.FAILED:
+    """Speed and limits block whatever the baseline did. A leak is told with its size."""
+    is_due = new.rule in (SPEED, LIMITS) or (new.rule == LEAK and found.blocks)
+    if is_due and new.outcome is Outcome.FAILED:
         fields = split_message(new)[1]
         text = " ".join(fields.get(label, "") for label in ("Observed", "Cause"))
         change = "regressed" if new.rule == SPEED else found.change

@@ -5,10 +5,12 @@ from array import array
 import numpy as np
 import pytest
 
-from pytest_servecheck.report.stress_records import SpeedComparison
+from pytest_servecheck.report.page.document import report_page
+from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison
 from pytest_servecheck.stress.driver import Demand, Spell
 from pytest_servecheck.stress.figures import figures_of
 from tests.gate.recorded import answers, check, conclude, side
+from tests.report.building import gate_report, outputs, plain_report
 
 TIMED = SpeedComparison(callers=8, rounds=4, starts=2, side_by_side=True, ratios=[])
 
@@ -61,6 +63,19 @@ def test_timing_in_turns_replaces_those_figures(tmp_path):
     verdict = verdict_of(tmp_path, old, new, (0.01, 0.09), max_ratio={"latency": 1.1})
 
     assert (verdict.safe, verdict.warnings) == (True, [])
+
+
+def test_the_page_plots_latency_and_memory_for_both_sides(tmp_path):
+    def results(latency_s, leak):
+        trace = MemoryTrace(points=[(n, 10**8 + n * leak) for n in range(100)], leak=leak or None)
+        return outputs(tmp_path, "m"), loaded(latency_s), of_m("leak", memory=[trace])
+
+    sides = plain_report("old", *results(0.1, 0)), plain_report("new", *results(0.3, 10**6))
+
+    page = report_page(gate_report(tmp_path, *sides))
+
+    assert "Latency: baseline from 100 ms to 100 ms; candidate from 300 ms to 300 ms." in page
+    assert "memory: baseline from 100 MB to 100 MB; candidate from 100 MB to 199 MB." in page
 
 
 def test_a_limit_on_what_was_not_measured_is_not_met(tmp_path):

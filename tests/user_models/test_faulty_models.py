@@ -33,7 +33,7 @@ def test_each_fault_fails_once_with_its_cause(tmp_path):
     assert "known" not in {each["outcome"] for each in run.results}
 
     # What follows from a fault is not run, and says where to look.
-    assert set(outcomes_of(run, "bom").values()) == {"failed", "not-run"}
+    assert set(outcomes_of(run, "bom").values()) == {"failed", "not-run", "unsupported"}
     for selector, source in {
         "loads:bom": "files:bom",
         "loads:chain_of_missing": "loads:missing_package",

@@ -53,13 +53,14 @@ def exported(tmp_path_factory):
 
 
 def test_real_models_pass(exported):
-    run = check_models(exported, timeout_s=2400)
+    run = check_models(exported, "--servecheck-stress=2", timeout_s=2400)
 
     assert run.exit_code == 0, run
     for name in BUILDERS:
         outcomes = outcomes_of(run, name)
         assert outcomes.pop("expected") == "not-run"
-        for rule in ("reference", "hidden-batch", *["padding"] * (name != "minilm")):
+        unset = ("reference", "hidden-batch", "limits", "speed")
+        for rule in (*unset, *["padding"] * (name != "minilm")):
             assert outcomes.pop(rule) in ("unsupported", "passed")
         assert set(outcomes.values()) == {"passed"}, (name, outcomes)
     assert run.result("model.together")["message"] == "5 of 5 models answered."

@@ -159,12 +159,12 @@ def test_a_running_server_gets_only_well_formed_requests_to_the_models_that_it_h
         with forwarding((http.host, http.port)) as front:
             target = f"--servecheck-target=triton+url:http://127.0.0.1:{front.port}"
             write_project(tmp_path, {}, settings)
-            careful = check_models(tmp_path, target)
+            careful = check_models(tmp_path, target, "--servecheck-stress=1")
             posted = {
                 line.split()[1] for line in front.sent.split(b"\r\n") if line.startswith(b"POST /")
             }
             write_project(tmp_path, {}, f'{settings}allow = ["load", "malformed"]')
-            allowed = check_models(tmp_path, target)
+            allowed = check_models(tmp_path, target, "--servecheck-stress=1")
         left = {entry.name for entry in server.index() if entry.state == "READY"}
 
     assert posted == {b"/v2/models/there/infer"}
@@ -172,10 +172,12 @@ def test_a_running_server_gets_only_well_formed_requests_to_the_models_that_it_h
         rule for rule, outcome in outcomes_of(careful, "there").items() if outcome != "passed"
     }
     not_allowed = {"concurrent", "largest-request", "edge-inputs", "varied-inputs"}
+    not_allowed |= {"stress", "limits", "leak", "speed"}
     assert skipped == {"expected", "reference", "hidden-batch", "padding", *not_allowed}, careful
     assert "does not have absent ready" in careful.result("model.loads:absent")["message"]
     assert (careful.exit_code, allowed.exit_code) == (1, 0), allowed
     assert outcomes_of(allowed, "absent")["edge-inputs"] == "passed"
+    assert outcomes_of(allowed, "there")["stress"] == "not-run"
     assert left == {"there"}
 
 

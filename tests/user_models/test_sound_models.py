@@ -1,7 +1,9 @@
 """No false alarm: one run over sound models of every kind."""
 
+import pytest
+
 from tests.user_models import sound_models
-from tests.user_models.writing import check_models, outcomes_of, write_project
+from tests.user_models.writing import WITHOUT_LOAD, check_models, outcomes_of, write_project
 
 _NOT_ROW_FOR_ROW = {"batch-axis": "unsupported", "batch-rows": "unsupported"}
 # Every other check of every model passes, but `expected` for a model with nothing to expect.
@@ -21,6 +23,19 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
 
 
+@pytest.mark.matrix
+def test_sound_models_raise_no_alarm_under_load(tmp_path):
+    write_project(tmp_path, sound_models.MODELS, sound_models.SETTINGS, sound_models.FILES)
+    rules = ("--servecheck-rule=model.stress", "--servecheck-rule=model.leak")
+
+    run = check_models(tmp_path, *rules, "--servecheck-stress=2", timeout_s=1500)
+
+    assert {case: outcomes_of(run, case) for case in CASES} == {
+        case: {"stress": "passed", "leak": "passed"} for case in CASES
+    }, run
+    assert [each["warnings"] for each in run.results if each["warnings"]] == []
+
+
 def test_sound_models_raise_no_alarm(tmp_path):
     folder = tmp_path / "projet d'été"
     write_project(folder, sound_models.MODELS, sound_models.SETTINGS, sound_models.FILES)
@@ -31,9 +46,10 @@ def test_sound_models_raise_no_alarm(tmp_path):
     assert run.exit_code == 0, run
     for case in CASES:
         outcomes = outcomes_of(run, case)
-        assert len(outcomes) == (19 if "/" in case else 21)
+        assert len(outcomes) == (23 if "/" in case else 25)
         usual = {**dict.fromkeys(outcomes, "passed"), "expected": "not-run"}
         usual |= dict.fromkeys(("reference", "hidden-batch", "padding"), "unsupported")
+        usual |= WITHOUT_LOAD
         assert outcomes == {**usual, **EXCEPTIONS.get(case, {})}, case
 
     assert [each["warnings"] for each in run.results if each["warnings"]] == []

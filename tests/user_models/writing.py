@@ -7,6 +7,12 @@ from tests.running import run_servecheck, write_files
 # It makes each load several times faster, and every config here is complete.
 QUICK = '[tool.servecheck]\narguments = ["--disable-auto-complete-config"]\n'
 
+# How the checks under load end in a run that leaves them off, as ours do unless they ask.
+WITHOUT_LOAD = {
+    **dict.fromkeys(("stress", "leak"), "not-run"),
+    **dict.fromkeys(("limits", "speed"), "unsupported"),
+}
+
 _HEAD = """\
 import os, time
 import numpy as np

@@ -14,7 +14,7 @@ from pytest_servecheck.cli.discovery.images import Image
 from pytest_servecheck.cli.discovery.manifests import Manifest, read_manifest
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.diagnosis.inspector import inspectors, model_owner
-from pytest_servecheck.diagnosis.setup import Setup
+from pytest_servecheck.diagnosis.subject import Setup
 
 _REQUIREMENTS = "requirements.txt"
 
