@@ -32,6 +32,7 @@ nav:
       - guides/suite.md
       - guides/containers.md
       - guides/running-server.md
+      - guides/text.md
       - guides/secrets.md
   - Servers:
       - servers/triton.md
@@ -39,11 +40,13 @@ nav:
       - servers/tfserving.md
       - servers/mlserver.md
       - servers/kserve.md
+      - servers/text.md
   - Reference:
       - reference/commands.md
       - reference/settings.md
       - reference/targets.md
       - reference/model-checks.md
+      - reference/text-models.md
       - reference/samples.md
       - reference/comparisons.md
       - reference/load.md
@@ -55,7 +58,9 @@ nav:
       - reference/security.md
       - reference/rules.md
       - reference/zoo.md
-      - reference/matrix.md
+      - Matrix of Triton: reference/matrix.md
+      - Matrix of llama.cpp: reference/matrix-llamacpp.md
+      - Matrix of Ollama: reference/matrix-ollama.md
       - reference/field-reports.md
       - reference/speed.md
       - reference/glossary.md

@@ -12,13 +12,16 @@ if TYPE_CHECKING:
     from pytest_servecheck.core.compare import Tolerance, assert_tensor_equal
     from pytest_servecheck.core.outcome import CheckFailed
     from pytest_servecheck.core.target import Target
+    from pytest_servecheck.harness.served import ServedModel
     from pytest_servecheck.harness.server import Server
-    from pytest_servecheck.plugin.fixtures import StartServer
+    from pytest_servecheck.plugin.fixtures import Serve, StartServer
     from pytest_servecheck.protocols.messages import Reply
 
 __all__ = [
     "CheckFailed",
     "Reply",
+    "Serve",
+    "ServedModel",
     "Server",
     "StartServer",
     "Target",
@@ -29,6 +32,8 @@ __all__ = [
 _HOMES = {
     "CheckFailed": "core.outcome",
     "Reply": "protocols.messages",
+    "Serve": "plugin.fixtures",
+    "ServedModel": "harness.served",
     "Server": "harness.server",
     "StartServer": "plugin.fixtures",
     "Target": "core.target",

@@ -7,6 +7,7 @@ import numpy as np
 from pytest_servecheck.conformance.model.support import (
     CONFIGURATION,
     ISSUES,
+    judge_findings,
     outputs_of,
     replayed,
     telling_answers,
@@ -15,10 +16,8 @@ from pytest_servecheck.conformance.support import TRITON_DOCS, expect, rule
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import FLOATS
-from pytest_servecheck.diagnosis.subject import UNREAD
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.user_models.catalog import UserModel
-from pytest_servecheck.user_models.causes import attach
 from pytest_servecheck.user_models.comparison import describe_noise
 from pytest_servecheck.user_models.declarations import Breaches, breach_failure, breaches_of
 from pytest_servecheck.user_models.model_run import ModelRun
@@ -29,19 +28,7 @@ from pytest_servecheck.user_models.sequence_ids import new_sequence
 @rule("model.files", source=f"{TRITON_DOCS}/user_guide/model_repository.md", risk="none")
 def test_files_are_sound(runs: ModelRuns, model: UserModel, check: Check) -> None:
     """The model's files are whole, agree with each other, and suit the release."""
-    findings = runs.inspect(model)
-
-    errors = [each for each in findings if each.severity == "error"]
-    unread = [each.cause for each in findings if each.rule == UNREAD]
-    others = [each for each in findings if each.severity == "warning" and each.rule != UNREAD]
-    check.warnings += [f"{each.cause} {each.fix}" for each in others]
-    if errors:
-        count = "a fault" if len(errors) == 1 else f"{len(errors)} faults"
-        failure = CheckFailed(errors[0].rule, f"Its files have {count}.")
-        failure.extent = {each.rule: 1.0 for each in errors}
-        raise attach(failure, errors)
-    if unread:
-        raise NotRun(" ".join(unread))
+    judge_findings(runs.inspect(model), check)
 
 
 @rule("model.loads", source=f"{TRITON_DOCS}/user_guide/model_management.md", risk="none")

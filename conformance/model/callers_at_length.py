@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pytest_servecheck.conformance.model.support import (
     CONFIGURATION,
@@ -18,7 +18,7 @@ from pytest_servecheck.report.records import LEAK, LIMITS, SPEED, STRESS
 from pytest_servecheck.report.stress_records import size_text
 from pytest_servecheck.stress.driver import Spell
 from pytest_servecheck.stress.figures import is_behind
-from pytest_servecheck.stress.leaks import find_leaks
+from pytest_servecheck.stress.leaks import MemoryWatch, find_leaks
 from pytest_servecheck.stress.verdicts import assert_limits, assert_no_slower, leak_failure
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.model_runs import ModelRuns
@@ -38,7 +38,7 @@ def test_answers_hold_under_load(
     check.stress = figures = stress.figures
     check.memory = [stress.memory.trace(device) for device in stress.memory.points]
 
-    _assert_no_faults(stress.spells)
+    assert_no_faults(stress.spells)
     if not (figures and stress.measured):
         raise NotRun(f"The queue of {model.name} turned every request away.")
     check.notes += [figures.sentence(), *stress.notes]
@@ -78,40 +78,18 @@ def test_limits_hold_under_load(
 @rule(LEAK, source=f"{ISSUES}/3954; {ISSUES}/6038", risk="stress")
 def test_memory_levels_off(runs: ModelRuns, model: UserModel, version: str, check: Check) -> None:
     """The server's memory, and its GPU's, stops growing with the number of requests."""
-    allowed = require_stress(model).max_leak
+    require_stress(model)
     if not runs.host.is_ours:
         raise NotRun("A running server's memory cannot be seen. Check its image instead.")
     run = runs.of(model, version)
     if runs.stress(run, is_final=True).has_faults:
         raise NotRun(f"{model.label(version)} fails under load. model.stress says how.")
     stress = runs.stress(run)
-    if "host" not in stress.memory.points:
-        raise NotRun("The server's memory cannot be read here.")
 
-    found = find_leaks(stress.memory, lambda n: _assert_no_faults([stress.send_more(n)]))
+    judge_memory(stress.memory, stress.send_more, check, is_on_gpu=stress.server.device == "gpu")
 
-    leaks = {device: each.growth for device, each in found.items() if each.state == "leaks"}
-    check.memory = [
-        stress.memory.trace(device, leaks[device].rate if device in leaks else None)
-        for device in found
-    ]
-    sent = counted(stress.memory.requests, "request")
-    if leaks:
-        raise leak_failure(leaks, stress.memory.requests, allowed)
     if stress.memory.is_full:
         runs.host.restart()
-    for device, each in found.items():
-        whose = "The GPU's memory" if device == "gpu" else "The server's memory"
-        if each.state == "unclear":
-            check.warnings.append(
-                f"{whose} grew by {size_text(each.growth.size)} in the later half of {sent}, and "
-                "not in step with them. To tell a slow warm-up from a leak, raise 'stress.seconds'."
-            )
-        else:
-            least = size_text(each.growth.least_seen(allowed))
-            check.notes.append(f"{whose} is level after {sent}, to within {least} a request.")
-    if stress.server.device == "gpu" and "gpu" not in found:
-        check.warnings.append("NVIDIA's library did not tell the GPU's memory, so it is unchecked.")
 
 
 @rule(SPEED, source=_OPTIMIZATION, risk="stress")
@@ -131,7 +109,37 @@ def test_no_slower_than_the_baseline(
     check.notes.append(check.speed.sentence())
 
 
-def _assert_no_faults(spells: Sequence[Spell]) -> None:
+def judge_memory(
+    memory: MemoryWatch, send_more: Callable[[int], Spell], check: Check, *, is_on_gpu: bool
+) -> None:
+    __tracebackhide__ = True
+    if "host" not in memory.points:
+        raise NotRun("The server's memory cannot be read here.")
+
+    found = find_leaks(memory, lambda n: assert_no_faults([send_more(n)]))
+
+    leaks = {device: each.growth for device, each in found.items() if each.state == "leaks"}
+    check.memory = [
+        memory.trace(device, leaks[device].rate if device in leaks else None) for device in found
+    ]
+    sent = counted(memory.requests, "request")
+    if leaks:
+        raise leak_failure(leaks, memory.requests, memory.allowed)
+    for device, each in found.items():
+        whose = "The GPU's memory" if device == "gpu" else "The server's memory"
+        if each.state == "unclear":
+            check.warnings.append(
+                f"{whose} grew by {size_text(each.growth.size)} in the later half of {sent}, and "
+                "not in step with them. To tell a slow warm-up from a leak, raise 'stress.seconds'."
+            )
+        else:
+            least = size_text(each.growth.least_seen(memory.allowed))
+            check.notes.append(f"{whose} is level after {sent}, to within {least} a request.")
+    if is_on_gpu and "gpu" not in found:
+        check.warnings.append("NVIDIA's library did not tell the GPU's memory, so it is unchecked.")
+
+
+def assert_no_faults(spells: Sequence[Spell]) -> None:
     __tracebackhide__ = True
     for spell in spells:
         among = f"Among {counted(spell.demand.callers, 'caller')}"

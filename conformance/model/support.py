@@ -4,9 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from pytest_servecheck.conformance.support import TRITON_DOCS
+from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.core.tensors import Array
+from pytest_servecheck.diagnosis.subject import UNREAD
+from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.user_models.calls import Answer
+from pytest_servecheck.user_models.causes import attach
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.rounding import Computation
@@ -86,3 +90,19 @@ def is_same(run: ModelRun, name: str, array: Array, alone: Answer) -> bool:
         run.comparer.assert_agree(name, array, alone.responses[0][name], "other")
         return True
     return False
+
+
+def judge_findings(findings: Sequence[Finding], check: Check) -> None:
+    """Of a model's files: an error fails the check, and a file that was not read ends it."""
+    __tracebackhide__ = True
+    errors = [each for each in findings if each.severity == "error"]
+    unread = [each.cause for each in findings if each.rule == UNREAD]
+    others = [each for each in findings if each.severity == "warning" and each.rule != UNREAD]
+    check.warnings += [f"{each.cause} {each.fix}" for each in others]
+    if errors:
+        count = "a fault" if len(errors) == 1 else f"{len(errors)} faults"
+        failure = CheckFailed(errors[0].rule, f"Its files have {count}.")
+        failure.extent = {each.rule: 1.0 for each in errors}
+        raise attach(failure, errors)
+    if unread:
+        raise NotRun(" ".join(unread))

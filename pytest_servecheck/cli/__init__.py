@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_servecheck.cli import bisect, clean, compare, explain, init, inspect, report, rules
+from pytest_servecheck.cli import bisect, clean, compare, explain, init, inspect, report, rules, zoo
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.text import printable
 
 # Each has `register(commands)`, and imports what is heavy only when it runs.
-_COMMANDS = (init, inspect, explain, compare, bisect, report, rules, clean)
+_COMMANDS = (init, inspect, explain, compare, bisect, report, rules, zoo, clean)
 
 
 class _ShowVersion(argparse.Action):

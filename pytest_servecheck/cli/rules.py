@@ -31,7 +31,8 @@ that GitHub repository. The last column says what a `+url` target's `allow` sett
 before the rule runs there; a rule that uses a model of the zoo needs `load` in any case.
 
 A rule marked "tfserving only" is about [TensorFlow Serving](../servers/tfserving.md)'s own API,
-and is not collected for other servers."""
+and is not collected for other servers. One marked "openai-api only" is about the
+[text servers](../servers/text.md), which have [their own checks](text-models.md) of your models."""
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

@@ -20,7 +20,8 @@ class Defect(Table):
     rule: str
     # Shell-style patterns. Every case that they match must fail on the measured builds.
     cases: OneOrMore[str]
-    # Both ends count. With no `last`, no release is known to have fixed it.
+    # Both ends count. With no `last`, no release is known to have fixed it. Versions are compared
+    # by their first two numbers, or by three where `first` has three.
     first: str
     last: str | None = None
     symptom: str
@@ -40,7 +41,7 @@ class Defect(Table):
     def covers(self, version: str, rule: str, case: str) -> bool:
         if rule != self.rule or not any(fnmatchcase(case, pattern) for pattern in self.cases):
             return False
-        number = _minor(version)
+        number = self._number(version)
         return number is not None and (
             Version(self.first).release <= number
             and (self.last is None or number <= Version(self.last).release)
@@ -50,8 +51,14 @@ class Defect(Table):
         return failure.symptom == self.symptom and bool(re.search(self.says, str(failure)))
 
     def was_measured_on(self, version: str, device: str) -> bool:
-        versions = {_minor(measured) for measured in self.measured}
-        return device == self.measured_device and _minor(version) in versions
+        versions = {self._number(measured) for measured in self.measured}
+        return device == self.measured_device and self._number(version) in versions
+
+    def _number(self, version: str) -> tuple[int, ...] | None:
+        try:
+            return Version(version).release[: max(2, len(Version(self.first).release))]
+        except InvalidVersion:
+            return None
 
 
 def read_defects(files: Iterable[Path]) -> tuple[Defect, ...]:
@@ -60,10 +67,3 @@ def read_defects(files: Iterable[Path]) -> tuple[Defect, ...]:
         for file in sorted(files)
         for entry in read_toml(file)["defect"]
     )
-
-
-def _minor(version: str) -> tuple[int, ...] | None:
-    try:
-        return Version(version).release[:2]
-    except InvalidVersion:
-        return None

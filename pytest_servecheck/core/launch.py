@@ -71,6 +71,8 @@ class StartOptions:
     # Models to load during the start, and the time that this adds to it. One may fail.
     load_at_start: tuple[str, ...] = ()
     load_timeout_s: float = 0.0
+    # The one model of that list embeds text, which a server may have to be told.
+    embeds: bool = False
     gpus: GpuWish = field(default_factory=GpuWish)
 
 

@@ -26,6 +26,7 @@ from pydantic import (
 
 from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.core.table import LocalPath, OneOrMore, Seconds, Table
+from pytest_servecheck.core.text_model import Task
 
 # In place of a rule's id, a waiver of them all; in place of an output's name, every output.
 EVERY = "*"
@@ -193,6 +194,8 @@ class Sample(Table):
 
 class ModelSettings(Table):
     samples: Annotated[OneOrMore[Sample], BeforeValidator(_sample_list)] = ()
+    # Of a text model, where its files are not at hand or mislead.
+    task: Task | None = None
     # No value of a request or an answer is shown or saved.
     private: StrictBool = False
     inputs: Mapping[str, InputSettings] = {}

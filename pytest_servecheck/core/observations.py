@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import threading
 
+# Both pass a rule about a parameter, but a caller who sends it needs the first.
+HONOURED, REFUSED = "the request honoured", "the request refused"
+
 
 class _Observations(threading.local):
     def __init__(self) -> None:

@@ -6,7 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-AREAS = ("protocol", "loading", "tensors", "ops", "batching", "dlpack", "lifecycle", "model")
+AREAS = (
+    "protocol",
+    "loading",
+    "tensors",
+    "ops",
+    "batching",
+    "dlpack",
+    "lifecycle",
+    "generation",
+    "embeddings",
+    "model",
+)
 
 # What a check does to a server. A running server gets only "none" unless its owner allows more.
 Risk = Literal["none", "load", "malformed", "stress"]
@@ -14,6 +25,8 @@ Risk = Literal["none", "load", "malformed", "stress"]
 
 # The API that a check speaks, unless it names another: the Open Inference Protocol.
 OIP = "oip"
+# That of the servers of text generation and embeddings.
+TEXT_API = "openai-api"
 
 
 @dataclass(frozen=True)

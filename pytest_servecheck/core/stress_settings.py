@@ -34,6 +34,8 @@ class StressSettings(Table):
     max_p50: _Duration | None = None
     max_p95: _Duration | None = None
     max_p99: _Duration | None = None
+    # Of a model that generates text: the p95 of the time to its first token.
+    max_first_token: _Duration | None = None
     min_throughput: _PerSecond | None = None
     # The share of requests that a full queue may turn away.
     max_errors: Annotated[float, Field(ge=0, lt=1)] | None = None
@@ -53,6 +55,7 @@ class StressSettings(Table):
     @property
     def latency_limits(self) -> dict[str, float]:
         limits = {"p50": self.max_p50, "p95": self.max_p95, "p99": self.max_p99}
+        limits["first_token_p95"] = self.max_first_token
         return {name: limit for name, limit in limits.items() if limit}
 
     @property

@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,6 +42,20 @@ def in_background(call: Callable[[], _Value]) -> Future[_Value]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def together(call: Callable[[int], _Value], count: int) -> list[_Value]:
+    """What `call` gives for each number below `count`, in threads that begin at one moment."""
+    start = threading.Barrier(count)
+
+    def run(number: int) -> _Value:
+        start.wait()
+        return call(number)
+
+    calls = [in_background(partial(run, number)) for number in range(count)]
+    # None may outlive the check, even if the first has failed.
+    wait(calls)
+    return [each.result() for each in calls]
 
 
 @contextmanager

@@ -73,6 +73,18 @@ def unpack_wheel(requirement: str, sha256: str, platform: str, folder: Path) -> 
     )
 
 
+def library_folder(requirement: str, progress: Progress) -> Path:
+    """A cached folder that holds a library and its dependencies, for the Python that runs us."""
+
+    def build(folder: Path) -> None:
+        progress(f"installing {requirement} (once)")
+        options = [f"--target={folder}", f"--python={sys.executable}"]
+        _install(requirement, ["--requirement=-", *options], requirement)
+
+    name = f"{requirement.replace('==', '-')}-{sys.implementation.cache_tag}"
+    return cached(name, build, progress)
+
+
 def python_environment(
     python: Python, requirements: Sequence[str], progress: Progress, pins: Sequence[str] = ()
 ) -> Path:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pytest_servecheck.core.observations import HONOURED, REFUSED
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.report.gate_records import Change, Difference
@@ -57,6 +58,8 @@ def compare_check(old: Result | None, new: Result, *, strict: bool) -> Finding:
     went = f"It {state_of(old)} before, and now {state_of(new)}"
     if not has_run(new):
         return Finding("regressed", True, f"It ran before, and now {state_of(new)}{why(new)}")
+    if new.outcome is Outcome.PASSED and old.seen == HONOURED and REFUSED in (new.seen or ""):
+        return Finding("regressed", True, "The request was honoured before, and is refused now.")
     if new.outcome is Outcome.PASSED:
         change = "same" if old.outcome is Outcome.PASSED else "fixed"
         return Finding(change, False, f"{went}{why(old)}")

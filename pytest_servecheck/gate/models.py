@@ -32,6 +32,8 @@ class Comparison:
     lacks: list[str] = field(default_factory=list)
     drift: list[Drift] = field(default_factory=list)
     by_request: ByRequest | None = None
+    # Where the answers themselves point to one.
+    cause: str = ""
 
 
 def compare_recordings(

@@ -20,6 +20,7 @@ from pytest_servecheck.gate.models import (
     signature_changes,
 )
 from pytest_servecheck.gate.sides import Side, version_of
+from pytest_servecheck.gate.text import compare_text
 from pytest_servecheck.report.gate_records import Change, Difference, Recording
 from pytest_servecheck.report.records import OUTPUTS, Result, TargetRecord
 
@@ -53,7 +54,8 @@ class OutputsJudge:
         if stands_as_default(new, self._baseline):
             new.message = f"It is new, and is compared as the default, in {OUTPUTS}:{new.model}."
             return Finding("new", False, new.message, is_compared=True)
-        compared = compare_recordings(before, after, self._folders, settings)
+        compare = compare_text if before.task or after.task else compare_recordings
+        compared = compare(before, after, self._folders, settings)
         new.drift, files = compared.drift, changed_files(before, after)
         new.by_request = compared.by_request
         versions = self._changed_version(old, new)
@@ -61,7 +63,7 @@ class OutputsJudge:
             cause = f"Likely: {files[0].lower()}{files[1:]}" if files else self._stack_of(target)
             compared.faults[next(iter(compared.faults))][:0] = filter(None, [versions])
             cause = "Likely: the new version computes something else." if versions else cause
-            found = _regressed(new, compared, cause, target)
+            found = _regressed(new, compared, compared.cause or cause, target)
         elif compared.obstacles:
             found = _left_out(new, "same", f"Not compared: {' '.join(compared.obstacles)}")
         else:
@@ -119,7 +121,7 @@ def _regressed(new: Result, compared: Comparison, cause: str, target: TargetReco
     ]
     heading = printable(f"FAILED {new.selector}: The model does not answer as the baseline did.")
     new.message = f"{heading}\n{labelled(fields)}"
-    return Finding("regressed", True, " ".join(sentences))
+    return Finding("regressed", True, " ".join(filter(None, [*sentences, compared.cause])))
 
 
 def _left_out(new: Result, change: Change, text: str) -> Finding:

@@ -128,7 +128,9 @@ def _launcher(target: PlannedTarget, around: RunContext, gpus: GpuWish | None) -
 def _wait_until_live(
     kind: ServerKind, launcher: Launcher, load_timeout_s: float
 ) -> Mapping[str, Endpoint]:
-    timeout_s = launcher.target.settings.start_timeout + load_timeout_s
+    settings = launcher.target.settings
+    own_s = None if "start_timeout" in settings.model_fields_set else kind.start_timeout_s
+    timeout_s = (own_s or settings.start_timeout) + load_timeout_s
 
     def look() -> Mapping[str, Endpoint] | None:
         if reason := launcher.exit_reason():

@@ -35,7 +35,7 @@ class Repository:
         self.touched.pop(name, None)
         self.touched[name] = model
         # A user's test may edit its folder between two loads.
-        stamps = None if model else _stamps(files)
+        stamps = None if model else stamps_of(files)
         if self._staged.get(name) == files and self._stamps[name] == stamps:
             return
         if self._uploads:
@@ -98,7 +98,7 @@ class Repository:
         return states <= {"UNAVAILABLE", ""}
 
 
-def _stamps(files: Files) -> dict[str, tuple[int, ...]]:
+def stamps_of(files: Files) -> dict[str, tuple[int, ...]]:
     found = {name: path.stat() for name, path in walk(files) if isinstance(path, Path)}
     # A copy may keep the time of modification, and cannot keep that of the change.
     return {

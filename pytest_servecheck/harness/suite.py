@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from pytest_servecheck.core.errors import BadInput
-from pytest_servecheck.core.rule import AREAS, Rule, in_order
+from pytest_servecheck.core.rule import AREAS, TEXT_API, Rule, in_order
 from pytest_servecheck.core.toml import read_toml
 from pytest_servecheck.servers.base import ServerKind
 
@@ -50,7 +50,10 @@ def check_files(*kinds: ServerKind) -> list[CheckFile]:
 
 
 def all_rules(*kinds: ServerKind) -> list[Rule]:
-    return [rule for file in check_files(*kinds) for rule in file.rules.values()]
+    """A rule about the user's models may have a check for each API, and is listed once."""
+    rules = [rule for file in check_files(*kinds) for rule in file.rules.values()]
+    of_tensors = {rule.id for rule in rules if rule.api != TEXT_API}
+    return [rule for rule in rules if rule.api != TEXT_API or rule.id not in of_tensors]
 
 
 def rule_of(check: object) -> Rule | None:
@@ -114,7 +117,9 @@ def _required_by() -> dict[str, list[str]]:
 def _refuse_twins(files: list[CheckFile], kind: ServerKind) -> None:
     """Results are kept by rule, so one of two checks with the same id would be lost."""
     rules = (rule for file in files for rule in file.rules.values())
-    counts = Counter(rule.id for rule in rules if rule.server in ("", kind.name))
+    ours = (r for r in rules if not r.server and (r.api == TEXT_API) == (kind.api == TEXT_API))
+    counts = Counter(rule.id for rule in ours)
+    counts.update(r.id for file in files for r in file.rules.values() if r.server == kind.name)
     if twins := [name for name, count in counts.items() if count > 1]:
         cause = f"The server {kind.name} has two rules called {twins[0]}."
         raise BadInput(cause, f"Rename the one in {kind.own_checks}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_servecheck.plugin.fixtures import (
+    servecheck_serve,
     servecheck_server,
     servecheck_start_server,
     servecheck_target,
@@ -12,7 +13,13 @@ from pytest_servecheck.plugin.fixtures import (
 from pytest_servecheck.plugin.imports import plain_imports
 from pytest_servecheck.plugin.options import pytest_addoption, refuse_options_without_flag
 
-__all__ = ["pytest_addoption", "servecheck_server", "servecheck_start_server", "servecheck_target"]
+__all__ = [
+    "pytest_addoption",
+    "servecheck_serve",
+    "servecheck_server",
+    "servecheck_start_server",
+    "servecheck_target",
+]
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -29,6 +29,7 @@ from pytest_servecheck.plugin.scheduling import RUN_FOLDER_INPUT, Scheduling
 from pytest_servecheck.plugin.signals import Signals
 from pytest_servecheck.plugin.state import RUN, Run
 from pytest_servecheck.plugin.stopping import Stopping
+from pytest_servecheck.plugin.text_models import TextModels
 
 
 def activate(config: pytest.Config) -> None:
@@ -46,7 +47,8 @@ def activate(config: pytest.Config) -> None:
         raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
     # Masking is last, so that it is the first to see each report.
     parts += [Signals(run, pool), Masking()]
-    for part in (collection, Execution(run, pool), RunningAhead(run, pool), models, *parts):
+    running = (Execution(run, pool), RunningAhead(run, pool), models, TextModels(pool))
+    for part in (collection, *running, *parts):
         config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
 
 

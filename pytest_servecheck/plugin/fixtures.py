@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +11,7 @@ import pytest
 if TYPE_CHECKING:
     from pytest_servecheck.harness.plan import PlannedTarget
     from pytest_servecheck.harness.pool import Pool
+    from pytest_servecheck.harness.served import ServedModel
     from pytest_servecheck.harness.server import Server
 
 POOL: pytest.StashKey[Pool] = pytest.StashKey()
@@ -23,6 +25,10 @@ class StartServer(Protocol):
         env: Mapping[str, str] | None = None,
         preload: Sequence[str] = (),
     ) -> Server: ...
+
+
+class Serve(Protocol):
+    def __call__(self, model: str | os.PathLike[str]) -> ServedModel: ...
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +78,18 @@ def servecheck_start_server(
         return request.config.stash[POOL].start_own(servecheck_target, options)
 
     return start
+
+
+@pytest.fixture
+def servecheck_serve(request: pytest.FixtureRequest, servecheck_target: PlannedTarget) -> Serve:
+    """Serve a text model, by its path or by its name among the user's models."""
+    from pytest_servecheck.user_models.text.serving import serve_for_a_test
+
+    def serve(model: str | os.PathLike[str]) -> ServedModel:
+        __tracebackhide__ = True
+        return serve_for_a_test(request.config.stash[POOL], servecheck_target, model)
+
+    return serve
 
 
 def _all(given: Sequence[str]) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ from pytest_servecheck.plugin.state import (
     IS_PRIVATE,
     LIVE_BASELINE,
     MODEL_RUNS,
+    TEXT_RUN,
     Run,
     parameters_of,
 )
@@ -134,7 +135,9 @@ class Models:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        check, parameters = _model_check(item), parameters_of(item)
+        # `text_models.py` looks after the checks of text models.
+        check = None if TEXT_RUN in item.stash else _model_check(item)
+        parameters = parameters_of(item)
         try:
             yield
         except CheckFailed as failure:

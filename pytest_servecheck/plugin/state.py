@@ -19,6 +19,7 @@ from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
 from pytest_servecheck.user_models.speed import LiveBaseline
+from pytest_servecheck.user_models.text.run import TextRun
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ RUN = pytest.StashKey[Run]()
 MODEL_RUNS = pytest.StashKey[ModelRuns]()
 # On a check of a candidate's models, in a gate whose baseline runs too.
 LIVE_BASELINE = pytest.StashKey[LiveBaseline]()
+# On a check of one of the user's text models.
+TEXT_RUN = pytest.StashKey[TextRun]()
 # On each of the suite's items.
 CHECK = pytest.StashKey[Check]()
 # On a check of the user's models: what it found by request, and whether it shows no values.

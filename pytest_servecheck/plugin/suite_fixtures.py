@@ -11,24 +11,28 @@ from pytest_servecheck.environments.cache import writable_folder
 from pytest_servecheck.harness.check_fixtures import CheckFixtures
 from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.search import Search
+from pytest_servecheck.harness.served import ServedModel, serve_from_zoo
 from pytest_servecheck.harness.server import Server
+from pytest_servecheck.model_zoo.counting_bert import EMBEDDER
+from pytest_servecheck.model_zoo.scripted_llama import GENERATOR
 from pytest_servecheck.plugin.fixtures import POOL
-from pytest_servecheck.plugin.state import CHECK, IS_PRIVATE, LIVE_BASELINE, MODEL_RUNS, RUN
+from pytest_servecheck.plugin.state import (
+    CHECK,
+    IS_PRIVATE,
+    LIVE_BASELINE,
+    MODEL_RUNS,
+    RUN,
+    TEXT_RUN,
+)
 from pytest_servecheck.protocols.client import Client
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.recorder import Recorder
 from pytest_servecheck.user_models.speed import LiveBaseline
+from pytest_servecheck.user_models.text.run import TextRun
 
 __all__ = [
-    "baseline",
-    "check",
-    "client",
-    "own_server",
-    "recorder",
-    "runs",
-    "search",
-    "server",
-    "start_server",
+    *("baseline", "check", "client", "embedder", "generator", "own_server", "recorder", "runs"),
+    *("search", "server", "start_server", "text_run"),
 ]
 
 
@@ -58,6 +62,24 @@ def own_server(request: pytest.FixtureRequest) -> Server:
 def client(request: pytest.FixtureRequest) -> Client:
     """A client of the shared server, for the transport that the check is parametrized with."""
     return _fixtures(request).client(request.param)
+
+
+@pytest.fixture
+def generator(request: pytest.FixtureRequest) -> ServedModel:
+    """The zoo's model whose answers are scripted."""
+    return serve_from_zoo(request.config.stash[POOL], request.node.stash[CHECK].target, GENERATOR)
+
+
+@pytest.fixture
+def embedder(request: pytest.FixtureRequest) -> ServedModel:
+    """The zoo's model whose embeddings count tokens."""
+    return serve_from_zoo(request.config.stash[POOL], request.node.stash[CHECK].target, EMBEDDER)
+
+
+@pytest.fixture
+def text_run(request: pytest.FixtureRequest) -> TextRun:
+    run: TextRun = request.node.stash[TEXT_RUN]
+    return run
 
 
 @pytest.fixture

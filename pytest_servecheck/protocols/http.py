@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from http.client import HTTPException, LineTooLong
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import urllib3
@@ -106,11 +106,12 @@ class HttpClient(Client):
         self,
         method: str,
         path: str,
-        body: bytes | None = None,
+        body: bytes | IO[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_s: float | None = None,
+        listen: Callable[[bytes], bool] | None = None,
     ) -> Response:
-        """Send any bytes to any path."""
+        """Send any bytes to any path. `listen` gets a reply as it comes, and hangs up by False."""
         call = f"{method} {path}"
         timeout_s = self._begin_call(timeout_s)
         try:
@@ -126,7 +127,7 @@ class HttpClient(Client):
                 # No compression was asked for, and a small reply could unpack to any size.
                 decode_content=False,
             )
-            content = _read(response, call)
+            content = _read(response, call, listen if response.status == 200 else None)
         except urllib3.exceptions.NewConnectionError as error:
             # urllib3 counts this as a time-out, which it is not.
             raise connection_lost(call, error.__cause__ or error) from None
@@ -155,7 +156,9 @@ def _has_huge_headers(error: BaseException | None) -> bool:
     return isinstance(error, LineTooLong) or is_too_many
 
 
-def _read(response: urllib3.BaseHTTPResponse, call: str) -> bytes:
+def _read(
+    response: urllib3.BaseHTTPResponse, call: str, listen: Callable[[bytes], bool] | None
+) -> bytes:
     content = bytearray()
     try:
         # An announced length is refused before any of it is read.
@@ -164,6 +167,9 @@ def _read(response: urllib3.BaseHTTPResponse, call: str) -> bytes:
                 response.release_conn()
                 return bytes(content)
             content += chunk
+            if listen and not listen(chunk):
+                response.close()
+                return bytes(content)
         raise too_large(call)
     except BaseException:
         response.close()

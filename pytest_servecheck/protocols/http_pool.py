@@ -50,8 +50,8 @@ class _Response(http.client.HTTPResponse):
     def begin(self) -> None:
         super().begin()
         # uvicorn drops the connection after an uncaught error, unannounced, and the next request
-        # would race with that.
-        if self.status >= 500:
+        # would race with that. Some servers do the same after a stream of events.
+        if self.status >= 500 or self.headers.get_content_type() == "text/event-stream":
             self.will_close = True
 
 

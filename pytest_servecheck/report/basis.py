@@ -16,6 +16,7 @@ _ORACLES = {
     "model.as-declared": "its declaration",
     **dict.fromkeys(("model.repeatable", "model.carry-over"), "repeats"),
     **dict.fromkeys(("model.batch-rows", "model.concurrent", "model.stress"), "rows alone"),
+    "model.streams": "streams",
     "model.padding": "unpadded rows",
     "model.transports": "other transports",
 }

@@ -70,6 +70,10 @@ class Recording(BaseModel):
     unsteady: list[str] = []
     # Of an ensemble, in the order in which they ran.
     steps: list[StepTrace] = []
+    # Of a text model, whose `inputs` and `outputs` are in the form of `text_log.py`. `facts` are
+    # the settings in its files.
+    task: Literal["", "generation", "embeddings"] = ""
+    facts: dict[str, str] = {}
     load_seconds: _Figure | None = None
     # The median of warm requests, and the distance between their quartiles.
     latency_seconds: _Figure | None = None

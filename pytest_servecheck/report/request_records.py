@@ -20,6 +20,8 @@ class ShownRequest(BaseModel):
     new: str = ""
     # Of text, word by word, as "the [-old-] {+new+} one".
     diff: str = ""
+    # False for a request of our own, which every run sends.
+    is_sample: bool = True
 
 
 class ByRequest(BaseModel):
@@ -42,7 +44,7 @@ class ByRequest(BaseModel):
 
     @property
     def repeat_options(self) -> list[str]:
-        return [f"--servecheck-request={each.origin}" for each in self.worst]
+        return [f"--servecheck-request={each.origin}" for each in self.worst if each.is_sample]
 
     def facts(self, request: ShownRequest) -> dict[str, str]:
         """By label, less those that are empty."""

@@ -56,6 +56,10 @@ class StressFigures(BaseModel):
     batch_sizes: dict[str, dict[int, _Count]] = {}
     # The processor time that our client took for a request.
     client_seconds: _Figure = 0.0
+    # Of a model that generates text: the time to a stream's first token, and tokens a second.
+    first_token_p50: _Figure | None = None
+    first_token_p95: _Figure | None = None
+    token_throughput: _Figure | None = None
     # Why these figures may be those of our client. Empty if nothing points to that.
     bottleneck: str = ""
 
@@ -79,6 +83,12 @@ class StressFigures(BaseModel):
             f"With {self.demand} for {self.seconds:.1f} s: {rounded(self.throughput)} answers/s, "
             f"{times}, {counted(self.errors, 'error')} in {counted(self.requests, 'request')}."
         ]
+        if self.first_token_p50 and self.first_token_p95:
+            p50, p95 = milliseconds(self.first_token_p50), milliseconds(self.first_token_p95)
+            tokens = f", at {rounded(self.token_throughput or 0)} tokens/s" * bool(
+                self.token_throughput
+            )
+            said.append(f"The first token came after p50 {p50}, p95 {p95}{tokens}.")
         if self.queue_seconds is not None:
             batches = f", in batches of {self.batches}" if self.batches else ""
             said.append(f"A request queued for {milliseconds(self.queue_seconds)}{batches}.")

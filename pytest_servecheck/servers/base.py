@@ -32,6 +32,7 @@ from pytest_servecheck.core.rule import OIP, Rule
 from pytest_servecheck.core.signature import InputHint, Signature
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.tensors import TensorSpec
+from pytest_servecheck.core.text_model import TextModel
 from pytest_servecheck.protocols.client import TRANSPORTS, Client, Transport
 from pytest_servecheck.protocols.grpc import GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
@@ -122,6 +123,8 @@ class StoredModel:
     only_streams: bool = False
     # The well-known packages that its code imports.
     packages: tuple[str, ...] = ()
+    # Of a text model: the settings in its files, for a gate to say which of them changed.
+    facts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Control(ABC):
@@ -190,6 +193,8 @@ class ServerKind(ABC):
     model_at_start: Model | None = None
     # Whether an unload runs code of the model's, so that one is due before the server is killed.
     runs_code_at_unload = True
+    # In place of the default of the 'start-timeout' setting, for a server that starts slowly.
+    start_timeout_s: float | None = None
     # How the names of its models' processes start, if it may wait for one that has died.
     worker_name = ""
     # A server with another API than the Open Inference Protocol sets both, and overrides `client`.
@@ -304,6 +309,10 @@ class ServerKind(ABC):
         Only a server with none is given them. Raise NotRun for a model that cannot do without.
         """
         return {}
+
+    def text_layout(self, model: TextModel) -> Files:
+        """The folder of one of the zoo's text models, in the format that this server reads."""
+        raise Unsupported(f"servecheck gives {self.name} no text models.")
 
     @abstractmethod
     def expand(self, target: Target) -> list[Target]:

@@ -20,7 +20,7 @@ _BUSY_CLIENT = 0.6
 # On a crowded machine it gets less than that, and the server's own account has to tell.
 _WORKING_CLIENT = 0.2
 # A percentile rests on at least three slower requests.
-_LEAST_REQUESTS = {"p50": 20, "p95": 60, "p99": 300}
+_LEAST_REQUESTS = {"p50": 20, "p95": 60, "p99": 300, "first_token_p95": 60}
 
 
 def least_requests(settings: StressSettings) -> int:
@@ -71,8 +71,12 @@ def is_behind(spell: Spell) -> bool:
 def missed_limits(figures: StressFigures, settings: StressSettings) -> Iterator[tuple[str, str]]:
     """Each with the figure's name."""
     for name, limit in settings.latency_limits.items():
-        if (seen := getattr(figures, name)) > limit:
-            yield name, f"{name} is {milliseconds(seen)}, past {milliseconds(limit)}"
+        # Only a model that generates text has a first token.
+        if (seen := getattr(figures, name) or 0) > limit:
+            yield (
+                name,
+                f"{name.replace('_', ' ')} is {milliseconds(seen)}, past {milliseconds(limit)}",
+            )
     if settings.min_throughput and figures.throughput < settings.min_throughput:
         seen = f"{rounded(figures.throughput)} answers/s"
         yield "throughput", f"throughput is {seen}, under {settings.min_throughput:g}"

@@ -76,7 +76,7 @@ class MemoryWatch:
     # What it holds now, by device. Empty where that cannot be known.
     read: Callable[[], Mapping[Device, int]]
     # The bytes that a request may keep.
-    allowed: float
+    allowed: int
     # Traffic stops at this much steady growth, which more of it would only confirm.
     enough: float
     # It also stops when the host's memory has grown by this, before the server is killed for it.

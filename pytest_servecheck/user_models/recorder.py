@@ -84,13 +84,18 @@ class Recorder:
         if run.server.target.is_baseline:
             self.hand_on(run.model.label(run.version), recording)
 
-    def _of_baseline(self, run: ModelRun) -> Recording | None:
-        """A version that the baseline lacks gets the requests of the baseline's default."""
-        for case in (run.model.label(run.version), run.model.name):
-            for candidate in (run.server.target.spec, ""):
+    def handed_to(self, spec: str, *cases: str) -> Recording | None:
+        """The baseline's recording of the first of these cases that it has."""
+        for case in cases:
+            for candidate in (spec, ""):
                 if (file := self._handed(case, candidate)).exists():
                     return Recording.model_validate_json(file.read_bytes())
         return None
+
+    def _of_baseline(self, run: ModelRun) -> Recording | None:
+        """A version that the baseline lacks gets the requests of the baseline's default."""
+        old = self.handed_to(run.server.target.spec, run.model.label(run.version), run.model.name)
+        return None if old and old.task else old
 
     def _handed(self, case: str, candidate: str) -> Path:
         return self.folder / f"{hashlib.sha256(ascii((case, candidate)).encode()).hexdigest()}.json"

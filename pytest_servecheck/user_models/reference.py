@@ -25,15 +25,7 @@ class ReferenceBroke(Exception):
 class Reference:
     def __init__(self, place: str) -> None:
         self.label = Path(place).name
-        try:
-            self._function = _load(place)
-        except ModuleNotFoundError as error:
-            fix = (
-                f"Install {error.name} where pytest runs. The reference does not run in the server."
-            )
-            raise bad_setting(f"The reference {self.label} needs {error.name}.", fix) from None
-        except (Exception, SystemExit) as error:
-            raise bad_setting(f"The reference {self.label} cannot be loaded: {error!r}") from None
+        self._function = load_reference(place)
 
     def __call__(self, inputs: Tensors, served: Tensors) -> Tensors:
         """Its outputs, with numbers in the datatypes of the `served` ones."""
@@ -54,6 +46,17 @@ class Reference:
             return {k: _like(given[k], array) for k, array in served.items() if k in given}
         except (TypeError, ValueError) as error:
             raise bad_setting(f"The reference {self.label} returned no arrays: {error}") from None
+
+
+def load_reference(place: str) -> Callable[..., Any]:
+    label = Path(place).name
+    try:
+        return _load(place)
+    except ModuleNotFoundError as error:
+        fix = f"Install {error.name} where pytest runs. The reference does not run in the server."
+        raise bad_setting(f"The reference {label} needs {error.name}.", fix) from None
+    except (Exception, SystemExit) as error:
+        raise bad_setting(f"The reference {label} cannot be loaded: {error!r}") from None
 
 
 def misreadings(inputs: Tensors) -> Iterator[tuple[Tensors, str, str]]:

@@ -119,6 +119,7 @@ class RequestChanges:
             texts["diff"] = "; ".join(_diffs(old, new, request.names)) if old else ""
         return ShownRequest(
             origin=new.origin,
+            is_sample=True,
             difference=printable(request.words),
             **{key: printable(shorten(text, _CHARACTERS)) for key, text in texts.items()},
         )

@@ -11,6 +11,7 @@ from pytest_servecheck.core.gate_settings import MaxRatio
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.memory import Machine
 from pytest_servecheck.report.stress_records import SpeedComparison
 from pytest_servecheck.stress.driver import Workload
@@ -57,14 +58,13 @@ class LiveBaseline:
 
     def compare(self, run: ModelRun, inputs: Sequence[Tensors]) -> SpeedComparison:
         """A request that fails is for the other checks to report, so here it is NotRun."""
-        target, settings = self.catalog.target, run.settings.stress
-        if run.model.name not in self.catalog.known:
-            raise Unsupported(f"The baseline has no model called {run.model.name}.")
-        if target.how == "url" and "stress" not in target.settings.allow:
-            raise NotRun('The baseline is a running server, and lacks allow = ["stress"].')
-        if target not in self.pool.records:
-            raise NotRun("The baseline did not start.")
-        fits = self._both_fit(run) if settings.side_by_side is None else settings.side_by_side
+        settings = run.settings.stress
+        self.require(run.model.name)
+        fits = (
+            self.fits_beside(run.caller.server)
+            if settings.side_by_side is None
+            else settings.side_by_side
+        )
         terms = Terms(
             callers_for(run), self.limits, fits, settings.decide_within, self.pool.progress
         )
@@ -85,12 +85,22 @@ class LiveBaseline:
     def _are_ours(self, run: ModelRun) -> bool:
         return run.host.is_ours and self.catalog.target.how != "url"
 
-    def _both_fit(self, run: ModelRun) -> bool:
+    def require(self, name: str) -> None:
+        """End the check unless the baseline's model of that name can be timed."""
+        target = self.catalog.target
+        if name not in self.catalog.known:
+            raise Unsupported(f"The baseline has no model called {name}.")
+        if target.how == "url" and "stress" not in target.settings.allow:
+            raise NotRun('The baseline is a running server, and lacks allow = ["stress"].')
+        if target not in self.pool.records:
+            raise NotRun("The baseline did not start.")
+
+    def fits_beside(self, server: Server) -> bool:
         """A framework may take all of a GPU, so two servers share one only if the user says."""
-        if not self._are_ours(run):
+        if "url" in (server.target.how, self.catalog.target.how):
             return True
-        held = run.caller.server.launcher.memory() or 0
-        devices = {run.server.device, self.pool.records[self.catalog.target].device}
+        held = server.launcher.memory() or 0
+        devices = {server.device, self.pool.records[self.catalog.target].device}
         return devices != {"gpu"} and _ROOM_TO_LOAD * held < Machine().free()
 
     def _time(self, run: ModelRun, inputs: Sequence[Tensors], terms: Terms) -> SpeedComparison:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Skipped, Waived
 from pytest_servecheck.core.stress_settings import DEFAULT_CALLERS, MOST_CALLERS, StressSettings
+from pytest_servecheck.harness.server import Server
 from pytest_servecheck.launchers.memory import Machine
 from pytest_servecheck.report.stress_records import StressFigures
 from pytest_servecheck.servers.base import Statistics
@@ -52,6 +53,19 @@ def _seconds_again(run: ModelRun) -> float:
     return run.seconds
 
 
+def watch_memory(server: Server, settings: StressSettings) -> MemoryWatch:
+    launcher = server.launcher
+
+    def read() -> dict[Device, int]:
+        held: dict[Device, int | None] = {"host": launcher.memory(), "gpu": launcher.gpu_memory()}
+        return {device: size for device, size in held.items() if size}
+
+    cap, held = server.target.settings.memory, launcher.memory() or 0
+    free = min(Machine().free(), cap - held) if cap else Machine().free()
+    enough = _ENOUGH_GROWTH_A_SECOND * max(settings.seconds, 2)
+    return MemoryWatch(read, settings.max_leak, enough, free // 2)
+
+
 class StressRun:
     """Making one sends the traffic."""
 
@@ -65,8 +79,7 @@ class StressRun:
         self.names = self._comparable_outputs()
         self.requests = choose_requests(run, traffic, self.names)
         self.callers = callers_for(run)
-        enough = _ENOUGH_GROWTH_A_SECOND * max(self.settings.seconds, 2)
-        self.memory = MemoryWatch(self._memory, self.settings.max_leak, enough, self._room())
+        self.memory = watch_memory(self.server, self.settings)
         self.spells: list[Spell] = []
         self._before: dict[str, Statistics] = {}
         self._after: dict[str, Statistics] = {}
@@ -144,13 +157,3 @@ class StressRun:
             group = self.run.host.group(self.run.model)
             return {each.name: self.server.statistics(each.name) for each in group}
         return {}
-
-    def _memory(self) -> dict[Device, int]:
-        launcher = self.server.launcher
-        held: dict[Device, int | None] = {"host": launcher.memory(), "gpu": launcher.gpu_memory()}
-        return {device: size for device, size in held.items() if size}
-
-    def _room(self) -> int:
-        cap, held = self.server.target.settings.memory, self.server.launcher.memory() or 0
-        free = min(Machine().free(), cap - held) if cap else Machine().free()
-        return free // 2

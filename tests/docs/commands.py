@@ -35,6 +35,7 @@ IMAGE = "needs a maker's image"
 FRAMEWORKS = "installs torch and TensorFlow"
 RELEASES = "starts up to seven releases"
 PACKAGED = "tests/servers/packaged starts these servers"
+TEXT = "tests/servers/text starts these servers"
 CLUSTER = "needs a maker's image, a registry and a cluster"
 BINARY = "needs TensorFlow Serving's binary"
 OWN_LOCK = "rewrites the pins of this project"
@@ -110,6 +111,12 @@ COMMANDS = {
         Runs("mlserver+local", slow=PACKAGED),
         Runs("2.36..2.51", LIVE, slow=RELEASES),
         Runs("--matrix=", leaves=("docs/reference/matrix.md",)),
+    ),
+    "docs/guides/text.md": (
+        folders.text_models,
+        Runs("llamacpp+local", slow=TEXT),
+        Runs("baseline=ollama+local", exit_code=1, slow=TEXT),
+        Runs("servecheck zoo", leaves=("zoo/servecheck-embedder/model.safetensors",)),
     ),
     "docs/reference/speed.md": (
         folders.empty,

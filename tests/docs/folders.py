@@ -9,6 +9,7 @@ from tests.diagnosis.support import EXAMPLES, write_model
 from tests.docs.pages import blocks_of
 from tests.report.building import plain_report, store
 from tests.running import PROJECT, write_files
+from tests.servers.text.support import write_models
 from tests.user_models.faulty_models import FAULTY
 from tests.user_models.writing import config, model, write_project
 
@@ -100,3 +101,7 @@ def a_misplaced_batch(folder):
 def a_scikit_learn_model(folder):
     pickled = (PROJECT / "model_zoo/regression/model.joblib").read_bytes()
     write_files(folder, {"models/prices/model.joblib": pickled})
+
+
+def text_models(folder):
+    write_models(folder / "models", "ollama")

@@ -17,8 +17,10 @@ def anchors(page):
 
 
 def pages_in(menu):
-    for entry in menu:
-        yield from [entry] if isinstance(entry, str) else pages_in(*entry.values())
+    if isinstance(menu, str):
+        return [menu]
+    entries = menu.values() if isinstance(menu, dict) else menu
+    return [page for entry in entries for page in pages_in(entry)]
 
 
 def test_the_menu_of_the_site_lists_each_page():

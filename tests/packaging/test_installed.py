@@ -119,7 +119,12 @@ def test_the_default_run_from_a_wheel(wheel, tmp_path):
     assert run.report["targets"][0]["version"] == "2.51.0"
     exercised = [result for result in run.results if result["exercised"]]
     assert len(exercised) >= 150
-    assert {area_of(result["rule"]) for result in exercised} >= set(AREAS) - {"ops", "model"}
+    assert {area_of(result["rule"]) for result in exercised} >= set(AREAS) - {
+        "ops",
+        "generation",
+        "embeddings",
+        "model",
+    }
     assert_headline_defects(run, "known")
 
 

@@ -1,0 +1,1 @@
+"""Embeddings, on a model that shows which tokens it got."""

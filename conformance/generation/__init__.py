@@ -1,0 +1,1 @@
+"""Text generation, on a model whose every answer is known."""

@@ -1,0 +1,1 @@
+"""The OpenAI-style API of text generation and embeddings."""

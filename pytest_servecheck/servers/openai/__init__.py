@@ -1,0 +1,1 @@
+"""Any running server of the OpenAI-style API."""

@@ -1,0 +1,1 @@
+"""What the servers of text generation and embeddings share."""

@@ -1,0 +1,1 @@
+"""The user's models of text generation and embeddings."""
