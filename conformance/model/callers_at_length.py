@@ -15,7 +15,7 @@ from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.text import counted
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.report.records import LEAK, LIMITS, SPEED, STRESS
-from pytest_servecheck.report.stress_records import size_text
+from pytest_servecheck.report.stress_records import StressFigures, size_text
 from pytest_servecheck.stress.driver import Spell
 from pytest_servecheck.stress.figures import is_behind
 from pytest_servecheck.stress.leaks import MemoryWatch, find_leaks
@@ -42,11 +42,7 @@ def test_answers_hold_under_load(
     if not (figures and stress.measured):
         raise NotRun(f"The queue of {model.name} turned every request away.")
     check.notes += [figures.sentence(), *stress.notes]
-    if figures.errors:
-        turned_away = f"{figures.errors:,} of {counted(figures.requests, 'request')}"
-        check.warnings.append(f"With {figures.demand}, its queue turned away {turned_away}.")
-    if is_behind(stress.measured):
-        check.warnings.append(f"It does not keep up with {figures.demand}, so its queue grows.")
+    warn_of_overload(figures, stress.measured, check)
     if stress.uncompared:
         raise stress.uncompared
     require_distinct(stress.run, [each.alone for each in stress.requests], stress.names)
@@ -107,6 +103,14 @@ def test_no_slower_than_the_baseline(
 
     check.warnings += assert_no_slower(check.speed)
     check.notes.append(check.speed.sentence())
+
+
+def warn_of_overload(figures: StressFigures, spell: Spell, check: Check) -> None:
+    if figures.errors:
+        turned_away = f"{figures.errors:,} of {counted(figures.requests, 'request')}"
+        check.warnings.append(f"With {figures.demand}, its queue turned away {turned_away}.")
+    if is_behind(spell):
+        check.warnings.append(f"It does not keep up with {figures.demand}, so its queue grows.")
 
 
 def judge_memory(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from pytest_servecheck.conformance.model.callers_at_length import assert_no_faults, judge_memory
+from pytest_servecheck.conformance.model.callers_at_length import (
+    assert_no_faults,
+    judge_memory,
+    warn_of_overload,
+)
 from pytest_servecheck.conformance.support import expect
 from pytest_servecheck.conformance.text_support import OLLAMA, VLLM, text_rule
 from pytest_servecheck.core.outcome import NotRun, Unsupported
-from pytest_servecheck.core.text import counted
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.report.records import LEAK, LIMITS, SPEED, STRESS
-from pytest_servecheck.stress.figures import is_behind
 from pytest_servecheck.stress.verdicts import assert_limits, assert_no_slower
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.speed import LiveBaseline
@@ -36,11 +38,7 @@ def test_answers_hold_under_load(
     observed = f"{stress.start_otherwise:.0%} of the answers start otherwise than they do alone."
     expect(stress.start_otherwise <= 0.5, "wrong answer", observed)
     check.notes.append(figures.sentence())
-    if figures.errors:
-        turned_away = f"{figures.errors:,} of {counted(figures.requests, 'request')}"
-        check.warnings.append(f"With {figures.demand}, its queue turned away {turned_away}.")
-    if is_behind(stress.spell):
-        check.warnings.append(f"It does not keep up with {figures.demand}, so its queue grows.")
+    warn_of_overload(figures, stress.spell, check)
 
 
 @text_rule(LIMITS, source=_SOURCE, risk="stress")
@@ -56,6 +54,9 @@ def test_limits_hold_under_load(
     figures = stress.figures
     expect(figures, "not measured", "Its limits are not met, since it answered no request.")
     assert figures
+    is_due = settings.max_first_token and text_run.task == "generation"
+    observed = "Its limit on the first token is not met, since no answer had any text."
+    expect(figures.first_token_p95 or not is_due, "not measured", observed)
     assert_limits(figures, settings)
     check.notes.append(figures.sentence())
 

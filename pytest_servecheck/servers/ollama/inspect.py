@@ -45,3 +45,6 @@ def check_model(model: Subject) -> Findings:
             f"The TEMPLATE of {place} has no .Prompt or .Messages, so the model sees no question."
         )
         yield model.error(TEMPLATE, cause, place, "Put {{ .Prompt }} where the user's turn goes.")
+    elif template and "\r\n" in template:
+        cause = f"The TEMPLATE of {place} has Windows line ends, which go into each prompt."
+        yield model.warning(TEMPLATE, cause, place, "Save the Modelfile with LF alone.")

@@ -16,8 +16,10 @@ NAME = "Modelfile"
 _LARGEST = 2**22
 _BLANK = re.compile(r"(?:\s+|#.*)*")
 _INSTRUCTION = re.compile(r"(?i)(?:(parameter|message)[ \t]+(\w+)|(\w+))[ \t]+")
-# A quoted value ends at the first closing quote that ends a line.
-_VALUE = re.compile(r'(?s)"""(.*?)"""[ \t]*(?:\n|\Z)|"(?!"")(.*?)"[ \t]*(?:\n|\Z)|((?!")[^\n]*)')
+# A quoted value ends at the first closing quote that ends a line. As for Ollama, a carriage return
+# within it stays.
+_END = r"[ \t\r]*(?:\n|\Z)"
+_VALUE = re.compile(rf'(?s)"""(.*?)"""{_END}|"(?!"")(.*?)"{_END}|((?!")[^\n]*)')
 _TEXTS = ("template", "system", "renderer", "parser", "requires")
 _SEE_THE_FORMAT = "Write INSTRUCTION VALUE on each line, and close each quote."
 
@@ -81,8 +83,7 @@ def weights_named(name: str, modelfile: Path) -> Path:
 def _instructions(content: bytes, path: Path) -> Iterator[tuple[int, str, str, str]]:
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    # Within quotes a carriage return is part of the value, as it is for Ollama.
-    text, at = re.sub(r'"[ \t]*\r\n', '"\n', text) if "\r" in text else text, 0
+    at = 0
     while (blank := _BLANK.match(text, at)) and (at := blank.end()) < len(text):
         line = text.count("\n", 0, at) + 1
         start = _INSTRUCTION.match(text, at)

@@ -81,6 +81,7 @@ def test_a_fault_in_a_folder(tmp_path, changes, expected):
         ('FROM m.gguf\nTEMPLATE "{{ .System }}"', "error chat-template"),
         ('FROM m.gguf\nTEMPLATE "{% for m in x %}{{ .Prompt }}"', "error chat-template"),
         ('FROM m.gguf\nTEMPLATE "<s>{{ .Prompt }}"', "warning doubled-bos"),
+        ('FROM m.gguf\r\nTEMPLATE """a\r\n{{ .Prompt }}"""\r\n', "warning chat-template"),
         ("FROM llama3", "error damaged-file"),
         ('FROM m.gguf\nTEMPLATE """{{ .Prompt }}', "error damaged-file"),
         ("FROM m.gguf\nPARAMETER temperature warm", "error damaged-file"),
