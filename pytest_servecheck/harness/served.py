@@ -37,7 +37,7 @@ class ServedModel:
     @property
     def headers(self) -> Mapping[str, str]:
         """Those of the settings, for a running server."""
-        return self.client.endpoint.headers
+        return self.server.endpoints["http"].headers
 
     @property
     def client(self) -> TextClient:

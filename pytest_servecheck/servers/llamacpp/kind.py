@@ -58,7 +58,9 @@ class LlamaCpp(TextServer):
     gpu_line = re.compile(r"offloaded [1-9][0-9]*/[0-9]+ layers to GPU|- (?:CUDA|Vulkan|ROCm)0 +:")
 
     def client(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> TextClient:
-        return _Client(endpoint, transport, timeout_s)
+        # An idle connection holds one of its few threads for 5 s, and its end races with a reuse.
+        closing = replace(endpoint, headers={**endpoint.headers, "Connection": "close"})
+        return _Client(closing, transport, timeout_s)
 
     def text_layout(self, model: TextModel) -> Files:
         return {"model.gguf": model.gguf()}
