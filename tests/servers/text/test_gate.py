@@ -63,14 +63,14 @@ def test_a_stored_baseline_with_private_and_public_samples(tmp_path):
 
 @pytest.mark.matrix
 def test_a_slower_candidate_blocks(tmp_path):
-    """With one slot and a batch of one token, it takes several times as long over each prompt."""
+    """With no cache and two tokens at a time, it takes several times as long over each prompt."""
     settings = f"""
         [tool.servecheck]
         baseline = "{LLAMA_CPP}"
         arguments = ["--threads", "1"]
         [tool.servecheck.targets.slow]
         spec = "{LLAMA_CPP}"
-        arguments = ["-t", "1", "-np", "1", "-b", "1", "-ub", "1", "--no-cache-prompt"]
+        arguments = ["-t", "1", "-np", "1", "-ub", "2", "--no-cache-prompt"]
     """
     write_files(tmp_path, {"pyproject.toml": settings})
     model = write_models(tmp_path / "models") / "chat"
