@@ -152,7 +152,8 @@ def test_a_server_that_leaks(tmp_path):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("target", [OLLAMA, pytest.param(LLAMA_CPP, marks=pytest.mark.matrix)])
+@pytest.mark.matrix
+@pytest.mark.parametrize("target", [OLLAMA, LLAMA_CPP])
 def test_in_a_container(tmp_path, target):
     """The image has conda-forge's build, and starts the program as the maker's image does."""
     program, spec = program_of(target), target.replace("+local", "")
