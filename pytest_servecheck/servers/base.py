@@ -28,7 +28,7 @@ from pytest_servecheck.core.launch import (
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import Unsupported
-from pytest_servecheck.core.rule import OIP, Rule
+from pytest_servecheck.core.rule import OIP, TEXT_API, Rule
 from pytest_servecheck.core.signature import InputHint, Signature
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.tensors import TensorSpec
@@ -226,7 +226,9 @@ class ServerKind(ABC):
             return Applicability.APPLIES if rule.server == self.name else Applicability.FOREIGN
         # The user's models are about every server.
         is_for_all = rule.area == "model" and rule.api == OIP
-        if not (rule.api == self.api or is_for_all or rule.id in self.adopts):
+        # A text model's check may have the id of a tensor model's.
+        is_adopted = rule.id in self.adopts and rule.api != TEXT_API
+        if not (rule.api == self.api or is_for_all or is_adopted):
             return Applicability.FOREIGN
         if self.follows is None or rule.area == "model":
             return Applicability.APPLIES
