@@ -7,7 +7,7 @@ import pytest
 
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.toml import parse_toml
-from pytest_servecheck.harness.suite import SUITE, all_rules
+from pytest_servecheck.harness.suite import SUITE, all_rules, check_files
 from pytest_servecheck.servers.base import Applicability, installed_kinds, server_kind
 from pytest_servecheck.servers.mlserver.kind import MLServer
 
@@ -69,3 +69,12 @@ def test_each_rule_of_the_zoo_is_required_by_a_document():
     listed = {rule for rules in table.values() for rule in rules}
 
     assert listed == {rule.id for rule in all_rules() if rule.area != "model"}
+
+
+@pytest.mark.parametrize("kind", installed_kinds(), ids=lambda kind: kind.name)
+def test_no_server_gets_two_checks_of_one_rule(kind):
+    rules = (rule for file in check_files(kind) for rule in file.rules.values())
+
+    ids = [rule.id for rule in rules if kind.applicability(rule) is not Applicability.FOREIGN]
+
+    assert len(ids) == len(set(ids))
