@@ -1,4 +1,4 @@
-"""Time every check of the user's models on 10 and on 100 small ones, and watch the memory."""
+"""Time the checks of the user's models, but for load, on 10 and on 100 small ones, and watch the memory."""
 
 import argparse
 import tempfile
@@ -9,7 +9,12 @@ from pathlib import Path
 import psutil
 from timing import SERVECHECK, timed
 
-COMMAND = (*SERVECHECK, "--servecheck-models=models", "--servecheck-only=model")
+COMMAND = (
+    *SERVECHECK,
+    "--servecheck-models=models",
+    "--servecheck-only=model",
+    "--servecheck-stress=0",
+)
 FILES = {
     "config.pbtxt": """
 backend: "python"

@@ -13,7 +13,7 @@ from many_models import FILES
 from timing import SERVECHECK, timed
 
 COMMAND = (
-    *SERVECHECK,
+    *(*SERVECHECK, "--servecheck-stress=0"),
     *("--servecheck-models=new", "--servecheck-only=model", "--servecheck-report=report"),
     *("--servecheck-baseline=triton+local:2.51", "--servecheck-baseline-models=old"),
 )

@@ -84,6 +84,7 @@ def test_a_user_preloads_tf_text_by_its_file_name(tmp_path):
     }, run
 
 
+@pytest.mark.matrix
 def test_a_listed_hang_is_known_however_much_is_logged(tmp_path):
     project_in(tmp_path, 'arguments = ["--log-verbose=1"]\n')
 

@@ -4,6 +4,12 @@ import pytest
 
 from tests.running import PROJECT, run_pytest
 
+FURTHER = [
+    ("conformance/protocol/basics.py", {"protocol"}),
+    ("conformance/tensors/support.py", {"tensors", "tensors_declared"}),
+    ("conformance/protocol/inference.py::test_data_follows_its_tensor", {"protocol_inference"}),
+]
+
 
 def files_and_checks(output):
     ids = [line.partition("[")[0] for line in output.splitlines() if line.startswith("servecheck/")]
@@ -14,9 +20,7 @@ def files_and_checks(output):
     ("path", "files"),
     [
         ("conformance/protocol", {"protocol", "protocol_inference", "protocol_malformed"}),
-        ("conformance/protocol/basics.py", {"protocol"}),
-        ("conformance/tensors/support.py", {"tensors", "tensors_declared"}),
-        ("conformance/protocol/inference.py::test_data_follows_its_tensor", {"protocol_inference"}),
+        *(pytest.param(*each, marks=pytest.mark.matrix) for each in FURTHER),
     ],
 )
 def test_the_printed_command_selects_those_checks(path, files):

@@ -12,6 +12,7 @@ TRIPPED = {"outcome": "failed", "symptom": "wrong values", "exercised": True, "m
 REACHED = {"reached": True, "errors": []}
 
 
+@pytest.mark.matrix
 def test_the_same_checks_hold_through_a_proxy_that_only_decodes_and_encodes(tmp_path):
     faults = [*fault_file("protocol").FAULTS, *fault_file("tensors").FAULTS]
     selection = [f"--servecheck-rule={fault.check}" for fault in faults]

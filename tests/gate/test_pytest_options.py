@@ -35,6 +35,7 @@ def test_last_failed_runs_on_both_sides_and_forgets_no_model_that_is_gone(tmp_pa
     assert "7 passed, 4 deselected" in run.output
 
 
+@pytest.mark.matrix
 def test_a_failure_that_does_not_block_stops_no_worker(tmp_path):
     faulty = model('return {"y": x.astype(np.float64)}')
     options = ("--servecheck-models=models", "--servecheck-rule=model.as-declared", "-x", "-n1")
@@ -55,6 +56,7 @@ def test_one_that_blocks_stops_them(tmp_path):
     assert (run.report["passed"], run.report["finished"]) == (False, False)
 
 
+@pytest.mark.matrix
 def test_a_check_may_be_deselected_on_one_of_two_candidates(tmp_path):
     write_files(tmp_path, {"pyproject.toml": TWO})
 

@@ -139,6 +139,7 @@ def test_a_stored_baseline_gates_the_same_requests_in_any_order_and_no_others(tm
     assert f"The baseline never saw log.jsonl, line {COUNT}." in said
 
 
+@pytest.mark.matrix
 def test_a_late_request_fails_each_check_that_it_would_fail_as_the_only_sample(tmp_path):
     late = {"refused": "1 / 0", "nan": "x * np.nan", "shape": "x[:, :2]", "expected": "3 * x"}
     code = 'return {"y": %s if x[0, 0] == 50 else 2 * x}'

@@ -76,6 +76,7 @@ def test_a_partial_fix_is_reported(tmp_path, old, extent, safe):
 
 
 @pytest.mark.parametrize(("models", "exit_code"), [(["--servecheck-models=models"], 0), ([], 1)])
+@pytest.mark.matrix
 def test_a_real_server_that_lost_a_backend(tmp_path, models, exit_code):
     python_model(project_in(tmp_path, "") / "models")
     rules = ("protocol.server-live:http", "loading.format-answers:onnx-dense")

@@ -75,6 +75,7 @@ def assert_nothing_runs(run):
 
 # With one inode for the disk, one for the earlier report and three for the logs.
 @pytest.mark.parametrize("limit", ["size=20k", "nr_inodes=7"], ids=["page", "json"])
+@pytest.mark.matrix
 def test_a_report_that_does_not_fit_is_not_left_in_part(tmp_path, limit):
     write_files(tmp_path, {"kept/report.json": EARLIER})
 
@@ -87,6 +88,7 @@ def test_a_report_that_does_not_fit_is_not_left_in_part(tmp_path, limit):
     assert_nothing_runs(run)
 
 
+@pytest.mark.matrix
 def test_logs_that_do_not_fit_give_way_to_a_report_that_says_so(tmp_path):
     write_files(tmp_path, {"flooding.py": _FLOODING_PLUGIN})
 
