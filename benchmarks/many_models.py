@@ -1,4 +1,4 @@
-"""Time the checks of the user's models, but for load, on 10 and on 100 small ones, and watch the memory."""
+"""Time all checks but those under load on 10 and on 100 small models, and watch the memory."""
 
 import argparse
 import tempfile

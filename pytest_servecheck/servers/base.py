@@ -84,9 +84,10 @@ class Statistics:
     # How many executions had each batch size.
     batch_sizes: Mapping[int, int]
     # The requests that were answered, their time in the server, and the part of it in its queue.
-    requests: int = 0
-    seconds: float = 0.0
-    queue_seconds: float = 0.0
+    # Equal statistics are those of equal batches, however long these took.
+    requests: int = field(default=0, compare=False)
+    seconds: float = field(default=0.0, compare=False)
+    queue_seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,7 @@ def tutorial_steps():
         yield from block.steps
 
 
+@pytest.mark.matrix
 def test_the_tutorial(installed, bare):
     install, *steps = tutorial_steps()
     commands = [ACTIVATE, *(step.command for step in steps), "pwd"]

@@ -122,7 +122,11 @@ def stored(tmp_path_factory):
     return folder, options
 
 
-@pytest.mark.parametrize("baseline", ["triton+local:2.51", "baseline"], ids=["live", "stored"])
+@pytest.mark.parametrize(
+    "baseline",
+    [pytest.param("triton+local:2.51", marks=pytest.mark.matrix), "baseline"],
+    ids=["live", "stored"],
+)
 def test_an_unchanged_server_is_safe_though_a_check_fails_on_both_sides(stored, baseline):
     folder, options = stored
     before = {path: path.read_bytes() for path in (folder / "baseline").rglob("*.*")}
@@ -229,6 +233,7 @@ def test_a_run_never_overwrites_the_baseline_that_it_reads(stored):
     assert run.report == before
 
 
+@pytest.mark.matrix
 def test_bisect_names_the_first_bad_release(tmp_path):
     write_files(tmp_path, {"test_own.py": "raise SystemExit('not to be collected')"})
     ends = ("--good=triton+local:2.36", "--bad=triton+local:2.51")

@@ -149,6 +149,7 @@ def test_a_run_at_the_top_of_a_checkout(wheel, source, tmp_path, workers):
     assert "= 4 passed in" in run.output
 
 
+@pytest.mark.matrix
 def test_a_strict_run_from_a_git_url(source, tmp_path):
     installed = Installation(tmp_path, f"git+{source.as_uri()}")
     selection = [f"--servecheck-rule={check}" for check in HEADLINE_DEFECTS]

@@ -32,6 +32,7 @@ def warnings_of(run):
     return {(each["case"], text) for each in run.results for text in each["warnings"]}
 
 
+@pytest.mark.matrix
 def test_faults_on_triton_are_named(tmp_path):
     run = check_models(gathered(tmp_path, ON_TRITON, "bad"), timeout_s=900)
 
@@ -56,6 +57,7 @@ def test_an_ensemble_alone_names_the_step_that_breaks_its_declaration(tmp_path):
     assert_fails_once(run, "empty-detections", "edge-inputs", "step crop", "[0]", "[-1, 2, 2]")
 
 
+@pytest.mark.matrix
 def test_faults_on_mlserver_are_named(tmp_path):
     run = check_models(gathered(tmp_path, ON_MLSERVER, "bad"), f"--servecheck-target={MLSERVER}")
 
@@ -66,6 +68,7 @@ def test_faults_on_mlserver_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("cases", "target"), [(ON_TRITON, "triton+local:2.51"), (ON_MLSERVER, MLSERVER)]
 )
+@pytest.mark.matrix
 def test_the_twins_pass_with_no_warning(tmp_path, cases, target):
     folder = gathered(tmp_path, cases, "good")
 
