@@ -26,6 +26,8 @@ _DOUBLINGS, _FOLLOW_S = 2, 10.0
 # A rate that falls under this share of the earlier one is levelling off.
 _UNABATED = 0.6
 _IDLE_S = 1.0
+# Spells of this share of the requests so far put a reading into nearly every part.
+_SPELLS_OF_A_COUNT, _MOST_SPELLS = 8, 12
 _SHOWN_POINTS = 60
 _LEAST_STEP = 1.005
 
@@ -43,11 +45,15 @@ class Growth:
     def rate(self) -> float:
         return median(self.rates) if self.rates else 0.0
 
+    @property
+    def has_trend(self) -> bool:
+        return len(self.rates) > 2
+
     def exceeds(self, allowed: float) -> bool:
         return self.size > max(_NOISE_BYTES, allowed * self.requests)
 
     def is_steady(self, allowed: float) -> bool:
-        is_unabated = len(self.rates) > 2 and self.rates[-1] >= _UNABATED * self.rate
+        is_unabated = self.has_trend and self.rates[-1] >= _UNABATED * self.rate
         is_large = self.size >= _LEAST_LEAK_BYTES and self.rate > allowed
         return is_unabated and is_large and min(self.rates) > 0
 
@@ -134,16 +140,21 @@ def find_leaks(watch: MemoryWatch, send_more: Callable[[int], None]) -> dict[Dev
     """`send_more` sends so many further requests under `watch`. A level server gets none."""
     if watch.requests < _LEAST_REQUESTS and not watch.is_over:
         send_more(_LEAST_REQUESTS - watch.requests)
+    # Where a reading is slow, as a container's is, each short spell at least ends with one.
+    for _ in range(_MOST_SPELLS):
+        if watch.is_over or all(each.has_trend for each in watch.growths.values()):
+            break
+        send_more(watch.requests // _SPELLS_OF_A_COUNT)
     began, first, allowed = time.monotonic(), watch.requests, watch.allowed
     while not watch.is_over and any(each.exceeds(allowed) for each in watch.growths.values()):
         if watch.requests >= first * 2**_DOUBLINGS and time.monotonic() - began >= _FOLLOW_S:
             break
-        send_more(watch.requests // 2)
+        send_more(max(watch.requests // _SPELLS_OF_A_COUNT, _LEAST_REQUESTS // 2))
     found: dict[Device, LeakFinding] = {}
     for device, growth in watch.growths.items():
         # Too few requests for a trend, and they have used up the machine.
         has_run_away = watch.is_full and growth.size > watch.room / 8 and min(growth.rates) > 0
-        if not growth.exceeds(allowed):
+        if growth.has_trend and not growth.exceeds(allowed):
             found[device] = LeakFinding(growth, "level")
         elif (has_run_away or growth.is_steady(allowed)) and not _grows_idle(watch, device):
             found[device] = LeakFinding(growth, "leaks")

@@ -17,7 +17,7 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(leaks, "_IDLE_S", 0.001)
 
 
-def follow(held, *, device="host", room=10**12, when_idle=0):
+def follow(held, *, device="host", room=10**12, when_idle=0, readings=40):
     """`held` gives the bytes after so many requests. Returns the finding, and how many it took."""
     state = {"sent": 0, "idle": 0, "is_idle": False}
 
@@ -29,7 +29,7 @@ def follow(held, *, device="host", room=10**12, when_idle=0):
 
     def send(count):
         state["is_idle"] = False
-        for ended in range(0, count + 1, max(count // 40, 1)):
+        for ended in (*range(0, count, max(count // readings, 1)), count):
             state["sent"] = watch.requests + ended
             if watch._look(ended):
                 break
@@ -76,6 +76,11 @@ def test_a_leak_is_found_with_its_size(held, rate, device):
 )
 def test_what_levels_off_is_no_leak(held):
     assert follow(held)[0].state != "leaks"
+
+
+@pytest.mark.parametrize(("size", "state"), [(0, "level"), (50_000, "leaks")])
+def test_a_server_whose_memory_is_seldom_read_gets_the_same_answer(size, state):
+    assert follow(lambda n: size * n, readings=1)[0].state == state
 
 
 def test_noise_is_no_leak():
