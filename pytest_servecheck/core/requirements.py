@@ -46,7 +46,7 @@ def parsed(line: str) -> Requirement | None:
 
 
 def package_of(line: str) -> str:
-    """Of a wheel's path or URL too. Empty for an option."""
+    """Of a wheel's path or URL too."""
     wanted = parsed(line)
     return canonicalize_name(wanted.name if wanted else line.rpartition("/")[2].partition("-")[0])
 

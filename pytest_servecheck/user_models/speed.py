@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.gate_settings import MaxRatio
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.server import Server
@@ -28,17 +29,23 @@ _ROOM_TO_LOAD = 2
 
 
 class _Side:
-    def __init__(self, begin: Callable[[], ModelRun], host: ModelHost, inputs: Sequence[Tensors]):
+    def __init__(
+        self,
+        begin: Callable[[], ModelRun],
+        host: ModelHost,
+        inputs: Sequence[Tensors],
+        callers: int,
+    ) -> None:
         self._begin, self._host, self._inputs = begin, host, inputs
         self._run: ModelRun | None = None
         self._open = ExitStack()
-        self.callers = 1
+        self._callers = callers
 
     def workload(self) -> Workload[Answer]:
         self._run = self._run or self._begin()
         self.close()
         self._open.enter_context(self._run.caller.server.unpaced())
-        return workload_of(self._run, self._inputs, self.callers)
+        return workload_of(self._run, self._inputs, self._callers)
 
     def stop(self) -> None:
         self.close()
@@ -60,20 +67,15 @@ class LiveBaseline:
         """A request that fails is for the other checks to report, so here it is NotRun."""
         settings = run.settings.stress
         self.require(run.model.name)
-        fits = (
-            self.fits_beside(run.caller.server)
-            if settings.side_by_side is None
-            else settings.side_by_side
-        )
-        terms = Terms(
-            callers_for(run), self.limits, fits, settings.decide_within, self.pool.progress
-        )
+        terms = self.terms(settings, run.caller.server, callers_for(run))
         try:
             try:
                 return self._time(run, inputs, terms)
             except (CheckFailed, ServecheckError):
                 # The two may want the same port, lock or memory.
-                if not (fits and settings.side_by_side is None and self._are_ours(run)):
+                if not (
+                    terms.side_by_side and settings.side_by_side is None and self._are_ours(run)
+                ):
                     raise
             return self._time(run, inputs, replace(terms, side_by_side=False))
         except (CheckFailed, ServecheckError) as error:
@@ -95,7 +97,12 @@ class LiveBaseline:
         if target not in self.pool.records:
             raise NotRun("The baseline did not start.")
 
-    def fits_beside(self, server: Server) -> bool:
+    def terms(self, settings: StressSettings, candidate: Server, callers: int) -> Terms:
+        fits = settings.side_by_side
+        fits = self._fits_beside(candidate) if fits is None else fits
+        return Terms(callers, self.limits, fits, settings.decide_within, self.pool.progress)
+
+    def _fits_beside(self, server: Server) -> bool:
         """A framework may take all of a GPU, so two servers share one only if the user says."""
         if "url" in (server.target.how, self.catalog.target.how):
             return True
@@ -108,8 +115,7 @@ class LiveBaseline:
         version = run.version if run.version in model.versions else ""
         with closing(self.pool.sibling()) as pool:
             host = ModelHost(self.catalog, pool)
-            old = _Side(lambda: ModelRun(host, model, version), host, inputs)
-            new = _Side(lambda: run, run.host, inputs)
-            old.callers = new.callers = terms.callers
+            old = _Side(lambda: ModelRun(host, model, version), host, inputs, terms.callers)
+            new = _Side(lambda: run, run.host, inputs, terms.callers)
             with closing(old), closing(new):
                 return compare_speed(old, new, terms)

@@ -53,6 +53,13 @@ def _seconds_again(run: ModelRun) -> float:
     return run.seconds
 
 
+def demand_of(settings: StressSettings, closed_callers: int) -> Demand:
+    """The traffic that is timed. Without a rate, it has `closed_callers`."""
+    callers = settings.callers or MOST_CALLERS if settings.rate else closed_callers
+    least = max(least_requests(settings), 1 if settings.rate else 2 * callers)
+    return Demand(callers, settings.seconds, least, settings.rate)
+
+
 def watch_memory(server: Server, settings: StressSettings) -> MemoryWatch:
     launcher = server.launcher
 
@@ -112,15 +119,12 @@ class StressRun:
         return self._send(Demand(self.callers, requests=requests))
 
     def _measure(self) -> None:
-        settings = self.settings
         # Untimed, since it opens the connections and wakes each instance.
         self.send_more(self.callers)
         if self.has_faults:
             return
-        callers = settings.callers or MOST_CALLERS if settings.rate else self.callers
-        least = max(least_requests(settings), 1 if settings.rate else 2 * callers)
         self._before = self._statistics()
-        self.measured = self._send(Demand(callers, settings.seconds, least, settings.rate))
+        self.measured = self._send(demand_of(self.settings, self.callers))
         if not self.has_faults:
             self._after = self._statistics() if self._before else {}
 

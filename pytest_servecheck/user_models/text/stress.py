@@ -10,16 +10,16 @@ import numpy as np
 
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
-from pytest_servecheck.core.stress_settings import DEFAULT_CALLERS, MOST_CALLERS, StressSettings
+from pytest_servecheck.core.stress_settings import DEFAULT_CALLERS, StressSettings
 from pytest_servecheck.protocols.text.completions import Answer, Completion
 from pytest_servecheck.protocols.text.embeddings import Embeddings, cosine
 from pytest_servecheck.report.stress_records import SpeedComparison, StressFigures
 from pytest_servecheck.report.text_log import Exchange
 from pytest_servecheck.stress.driver import Demand, Spell, Workload
-from pytest_servecheck.stress.figures import figures_of, least_requests
-from pytest_servecheck.stress.turns import Terms, compare_speed
+from pytest_servecheck.stress.figures import figures_of
+from pytest_servecheck.stress.turns import compare_speed
 from pytest_servecheck.user_models.speed import LiveBaseline
-from pytest_servecheck.user_models.stress_run import watch_memory
+from pytest_servecheck.user_models.stress_run import demand_of, watch_memory
 from pytest_servecheck.user_models.text.measures import LEAST_COSINE_IN_A_BATCH
 from pytest_servecheck.user_models.text.run import TextRun
 
@@ -63,17 +63,16 @@ class TextStress:
     def __init__(self, run: TextRun) -> None:
         settings, requests = run.settings.stress, stress_requests(run)
         closed = callers_for(settings)
-        callers = settings.callers or MOST_CALLERS if settings.rate else closed
-        workload = workload_of(run, requests, callers)
+        demand = demand_of(settings, closed)
+        workload = workload_of(run, requests, demand.callers)
         self._requests, self._alone = requests, [workload.send(n) for n in range(len(requests))]
         self._first_tokens: list[float] = []
         self._tokens: list[int] = []
         self._other_starts: list[bool] = []
-        least = max(least_requests(settings), 1 if settings.rate else 2 * callers)
         self._run, self._callers = run, closed
         self._workload = replace(workload, verify=self._verify)
         self.memory = watch_memory(run.serve().server, settings)
-        self.spell = self._send(Demand(callers, settings.seconds, least, settings.rate))
+        self.spell = self._send(demand)
 
     def send_more(self, requests: int) -> Spell:
         return self._send(Demand(self._callers, requests=requests))
@@ -142,9 +141,7 @@ def time_in_turns(run: TextRun, baseline: LiveBaseline) -> SpeedComparison:
     settings, name = run.settings.stress, run.model.name
     baseline.require(name)
     requests, callers = stress_requests(run), callers_for(settings)
-    fits = settings.side_by_side
-    fits = baseline.fits_beside(run.serve().server) if fits is None else fits
-    terms = Terms(callers, baseline.limits, fits, settings.decide_within, baseline.pool.progress)
+    terms = baseline.terms(settings, run.serve().server, callers)
     with closing(baseline.pool.sibling()) as pool:
         earlier = TextRun(pool, baseline.catalog.target, baseline.catalog.known[name])
         old, new = _Side(earlier, requests, callers), _Side(run, requests, callers)
