@@ -60,5 +60,9 @@ class NotRun(Skipped):
     """Something was missing. The message says what, and how to get it."""
 
 
+class OutOfTime(NotRun):
+    """The model's time budget cut the check."""
+
+
 class Waived(NotRun):
     """The user's settings excuse the check, and the message gives their reason."""

@@ -9,18 +9,17 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pytest_servecheck.core.observations import take_observations
-from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.harness.check_fixtures import CheckFixtures
 from pytest_servecheck.harness.judge import Check, Judge
 from pytest_servecheck.harness.plan import Plan
-from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.pool import Pool, interrupt
 from pytest_servecheck.report.records import Result
 
 # The fixtures that a lane can stand in for, each with the value that a case gives it.
@@ -31,8 +30,6 @@ FIXTURES: Mapping[str, Callable[[CheckFixtures, Any], object]] = {
     "server": lambda fixtures, _: fixtures.server(),
     "start_server": lambda fixtures, _: fixtures.start_server,
 }
-# A lane that is compiling or downloading is not waited for: it ends with the process.
-_LONGEST_CLOSE_S = 15
 
 
 @dataclass(frozen=True)
@@ -67,16 +64,18 @@ class Lanes:
         # The pool of each job that has begun.
         self._pool_of: dict[Future[Ended], Pool] = {}
         self._pools = [pool.sibling() for _ in range(min(plan.settings.lanes, len(self._waiting)))]
-        self._threads = [in_background(partial(self._work, each)) for each in self._pools]
+        self._threads = [
+            pool.quiet.in_background(partial(self._work, each)) for each in self._pools
+        ]
 
     def abandon(self, ended: Future[Ended]) -> None:
         """For a check that pytest no longer waits for, so that it holds up no later one."""
         if not ended.cancel():
-            _interrupt([ended], [self._pool_of[ended]])
+            interrupt([ended], [self._pool_of[ended]])
 
     def close(self) -> None:
         self._is_closed = True
-        _interrupt(self._threads, self._pools)
+        interrupt(self._threads, self._pools)
 
     def _work(self, pool: Pool) -> None:
         with closing(pool):
@@ -115,11 +114,3 @@ class Lanes:
             pool.finish_check(error)
         result.seconds = round(time.monotonic() - began, 3)
         return Ended(result, error)
-
-
-def _interrupt(work: Sequence[Future[Any]], pools: Sequence[Pool]) -> None:
-    """A check that is still running loses its servers, which ends it."""
-    deadline = time.monotonic() + _LONGEST_CLOSE_S
-    while wait(work, 0.1).not_done and time.monotonic() < deadline:
-        for pool in pools:
-            pool.interrupt()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+import time
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from pytest_servecheck.core.errors import ServecheckError, SetupError
 from pytest_servecheck.core.launch import StartOptions
@@ -26,6 +29,8 @@ from pytest_servecheck.servers.base import Applicability
 
 # How long a dying server may take to be gone: it prints a stack trace first.
 _DEATH_THROES_S = 10
+# A thread that is compiling or downloading is not waited for: it ends with the process.
+_LONGEST_INTERRUPT_S = 15
 NOT_STARTED = "could not be started; its one failed check says why."
 
 
@@ -37,6 +42,7 @@ class Pool:
     def __init__(self, settings: Settings, around: RunContext) -> None:
         self._settings = settings
         self._around = around
+        self.quiet = around.run.quiet
         self.progress = around.progress
         self._shared: Server | None = None
         # Who had the shared server started with options of their own, if anyone.
@@ -85,6 +91,13 @@ class Pool:
         if self._shared not in self.in_use:
             self._lend(self._shared, self._shared.launcher.log_size())
         return self._shared
+
+    def take_over(self, other: Pool, keeper: Hashable) -> None:
+        """Make the other's kept server this one's, in place of its own."""
+        self.release()
+        self._shared, other._shared, self._keeper = other._shared, None, keeper
+        if self._shared:
+            other.in_use.pop(self._shared, None)
 
     def start_own(self, target: PlannedTarget, options: StartOptions) -> Server:
         if target.how == "url":
@@ -236,6 +249,14 @@ class Pool:
             server.stop()
             raise
         return server
+
+
+def interrupt(work: Sequence[Future[Any]], pools: Sequence[Pool]) -> None:
+    """Work that is still running in other threads loses its servers, which ends it."""
+    deadline = time.monotonic() + _LONGEST_INTERRUPT_S
+    while wait(work, 0.1).not_done and time.monotonic() < deadline:
+        for pool in pools:
+            pool.interrupt()
 
 
 def _survey(server: Server) -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.quiet import Quiet
 from pytest_servecheck.core.text import file_name
 from pytest_servecheck.launchers.base import CONTAINER_MARKER, Workspace
 from pytest_servecheck.launchers.disks import best_place
@@ -35,6 +36,7 @@ class RunFolder:
         self.path = path
         # The system drops the lock when its holder dies, so a free lock means a dead run.
         self._lock = FileLock(path / "alive.lock", thread_local=False)
+        self.quiet = Quiet(path)
         self._servers = itertools.count(1)
         self._model_spaces: dict[Path | None, Path] = {}
         self._external_folders: dict[Path, RunFolder] = {}

@@ -43,11 +43,12 @@ class RunningAhead:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        outcome = yield
-        if nextitem not in self._stretch:
-            self._close()
-            if self._may_start(item):
-                self._start(item)
+        with self._pool.quiet.in_test():
+            outcome = yield
+            if nextitem not in self._stretch:
+                self._close()
+                if self._may_start(item):
+                    self._start(item)
         return outcome
 
     @pytest.hookimpl(tryfirst=True)
