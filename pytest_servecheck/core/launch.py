@@ -9,7 +9,7 @@ from pathlib import Path
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.files import Files
 
-# Tells the user about a slow step.
+# Prints a line that stays, as of a download. How far a step is, `core/progress.py` is told.
 Progress = Callable[[str], None]
 
 # At the start of a path in `StartOptions.preload`, stands for the server's repository.

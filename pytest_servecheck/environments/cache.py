@@ -13,6 +13,7 @@ import platformdirs
 
 from pytest_servecheck.core.errors import SetupError
 from pytest_servecheck.core.launch import Progress
+from pytest_servecheck.core.progress import working_on
 from pytest_servecheck.core.waiting import wait_for_lock
 
 CACHE_VARIABLE = "SERVECHECK_CACHE_DIR"
@@ -44,7 +45,9 @@ def cached(name: str, build: Callable[[Path], None], progress: Progress) -> Path
                 for abandoned in entry.parent.glob(f"{name}.*.partial"):
                     shutil.rmtree(abandoned, ignore_errors=True)
                 try:
-                    build(partial)
+                    with working_on("installing") as work:
+                        work.detail = _growth_of_disk(entry.parent)
+                        build(partial)
                     partial.rename(entry)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
@@ -52,6 +55,12 @@ def cached(name: str, build: Callable[[Path], None], progress: Progress) -> Path
         cause = f"The cache at {cache_root()} cannot be written: {error.strerror or error}."
         raise SetupError(cause, MOVE_THE_CACHE) from None
     return entry
+
+
+def _growth_of_disk(folder: Path) -> Callable[[], str]:
+    """Installers tell no total, and to walk their files for each line would slow them."""
+    before = shutil.disk_usage(folder).used
+    return lambda: f"about {max(shutil.disk_usage(folder).used - before, 0) / 1e6:,.0f} MB written"
 
 
 def writable_folder(name: str) -> Path | None:

@@ -18,6 +18,7 @@ from pytest_servecheck.core.launch import (
     StartOtherwise,
 )
 from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.progress import working_on
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import last_lines, last_words
 from pytest_servecheck.core.waiting import wait_until
@@ -89,7 +90,8 @@ def _boot_once(
         spec = kind.launch_spec(target, launcher.site(kind.ports), options, around.progress)
         spec = replace(spec, env={**_NO_TELEMETRY, **spec.env})
         launcher.start(spec, {**spec.staged, **options.staged})
-        endpoints = _wait_until_live(kind, launcher, options.load_timeout_s)
+        with working_on("starting the server"):
+            endpoints = _wait_until_live(kind, launcher, options.load_timeout_s)
         _refuse_ignored_preload(launcher.log())
         server = StartedServer(kind, launcher, spec, endpoints, gpu=gpu)
         server.has_users_models, server.started_with = options.release_defaults, model

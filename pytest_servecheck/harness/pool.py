@@ -58,8 +58,7 @@ class Pool:
 
     def sibling(self) -> Pool:
         """For another thread. It has its own servers, and knows what this one knows of targets."""
-        # Only pytest's thread may lift the capture of output.
-        other = Pool(self._settings, replace(self._around, progress=lambda _: None))
+        other = Pool(self._settings, self._around)
         other._unstartable, other._first = self._unstartable, self._first
         other.records, other._blamed = self.records, self._blamed
         return other

@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_servecheck.core.files import Files, walk
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.progress import working_on
 from pytest_servecheck.core.waiting import wait_until
 from pytest_servecheck.harness.uploads import Uploads
 from pytest_servecheck.launchers.base import Launcher
@@ -55,10 +56,11 @@ class Repository:
 
     def load(self, name: str, timeout_s: float | None) -> Status:
         timeout_s = timeout_s or self._settings.load_timeout
-        if self._uploads:
-            status = self._uploads.load(name, self._staged[name], timeout_s)
-        else:
-            status = self._control.load(name, timeout_s, None)
+        with working_on("loading"):
+            if self._uploads:
+                status = self._uploads.load(name, self._staged[name], timeout_s)
+            else:
+                status = self._control.load(name, timeout_s, None)
         if status.ok:
             self._loaded.add(name)
         else:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -23,6 +21,7 @@ from pytest_servecheck.plugin.internals import require_internals
 from pytest_servecheck.plugin.masking import Masking
 from pytest_servecheck.plugin.models import Models
 from pytest_servecheck.plugin.options import given_options
+from pytest_servecheck.plugin.progress import ProgressDisplay
 from pytest_servecheck.plugin.reporting import Reporting
 from pytest_servecheck.plugin.running_ahead import RunningAhead
 from pytest_servecheck.plugin.scheduling import RUN_FOLDER_INPUT, Scheduling
@@ -36,7 +35,8 @@ def activate(config: pytest.Config) -> None:
     try:
         run = config.stash[RUN] = _begin_run(config)
         require_internals(for_lanes=bool(run.plan.settings.lanes))
-        pool = config.stash[POOL] = Pool(run.plan.settings, _context(run, config))
+        display = ProgressDisplay(run, config)
+        pool = config.stash[POOL] = Pool(run.plan.settings, _context(run, config, display))
         config.add_cleanup(pool.close)
         collection, models = Collection(run), Models(run, pool, config)
         if hasattr(config, "workerinput"):
@@ -46,15 +46,15 @@ def activate(config: pytest.Config) -> None:
     except ServecheckError as error:
         raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
     # Masking is last, so that it is the first to see each report.
-    parts += [Signals(run, pool), Masking()]
+    parts += [display, Signals(run, pool), Masking()]
     running = (Execution(run, pool), RunningAhead(run, pool), models, TextModels(pool))
     for part in (collection, *running, *parts):
         config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
 
 
-def _context(run: Run, config: pytest.Config) -> RunContext:
+def _context(run: Run, config: pytest.Config, display: ProgressDisplay) -> RunContext:
     worker = int(getattr(config, "workerinput", {}).get("workerid", "gw0").removeprefix("gw"))
-    return RunContext(run.folder, worker, lambda text: _show_progress(config, text))
+    return RunContext(run.folder, worker, display.tell)
 
 
 def _begin_run(config: pytest.Config) -> Run:
@@ -74,10 +74,3 @@ def _begin_run(config: pytest.Config) -> Run:
         return Run(plan, folder, replay)
     checkout = check_out_once(plan, folder, here)
     return Run(with_checkout(plan, checkout), folder, replay, checkout)
-
-
-def _show_progress(config: pytest.Config, text: str) -> None:
-    """On stderr, which reaches the terminal from an xdist worker too."""
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    with capture.global_and_fixture_disabled() if capture else nullcontext():
-        print(f"\nservecheck: {printable(text)}", file=sys.stderr, flush=True)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from pytest_servecheck.core.progress import current_work
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.user_models.inputs import digest
 
@@ -41,6 +42,7 @@ class Tally:
     def begin(self, rule: str, model: str) -> None:
         """From here on, count for this check."""
         self._kind, self._model = _KINDS.get(rule, "repeats"), model
+        self.work = current_work()
         self.requests: Counter[str] = Counter()
         # Those that no earlier check of the model got.
         self.new_answers = 0
@@ -66,6 +68,7 @@ class Tally:
         if model == self._model:
             with self._lock:
                 self.requests[self._kind] += count
+            self.work.count_requests(count)
 
     def count_answer(self, model: str, responses: Sequence[Tensors]) -> None:
         if model == self._model and responses and self._counts_answers:

@@ -110,6 +110,7 @@ class Traffic:
         sent = {example.label: answer for example, answer in run.answered if not example.recipe}
         counted_already = {"".join(map(digest, each.responses)) for each in sent.values()}
         tally = run.host.tally
+        tally.work.expect(requests=self.count - len(sent))
         with tally.of_kind(SAMPLES), tally.without_answers():
             for label, request in self._requests():
                 key, shown = request_key(request.inputs), glimpse(request.inputs)

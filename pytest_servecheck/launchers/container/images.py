@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +14,11 @@ from testcontainers.core.config import testcontainers_config
 
 from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.core.launch import Progress
+from pytest_servecheck.core.progress import current_work, working_on
 from pytest_servecheck.core.text import file_name, shorten
 from pytest_servecheck.core.waiting import wait_for_lock
 from pytest_servecheck.launchers.container.daemon import Daemon, reason_of
 
-_PROGRESS_EVERY_S = 10
 # What a daemon says, in lower case, and what that means. The first match counts.
 _PULL_FAULTS = (
     (
@@ -74,7 +73,7 @@ def pull_image(daemon: Daemon, name: str, locks: Path, progress: Progress) -> Im
             return image
         name = _mirrored(name)
         progress(f"pulling {name} (once; a server's image can be 10 GB and more)")
-        with daemon.asking_to(f"pull {name}"):
+        with daemon.asking_to(f"pull {name}"), working_on("pulling the image"):
             try:
                 _follow(name, daemon.api.pull(name, stream=True, decode=True), progress)
             except APIError as error:
@@ -116,7 +115,8 @@ def _mirrored(name: str) -> str:
 def _follow(name: str, events: Iterable[Mapping[str, Any]], progress: Progress) -> None:
     sizes: dict[str, int] = {}
     arrived: dict[str, int] = {}
-    told = time.monotonic()
+    # The daemon tells a layer's size only once it starts on it.
+    current_work().detail = lambda: f"{_sum(arrived)} of at least {_sum(sizes)}"
     for event in events:
         if "error" in event:
             raise _pull_failed(name, shorten(str(event["error"])))
@@ -126,10 +126,6 @@ def _follow(name: str, events: Iterable[Mapping[str, Any]], progress: Progress) 
             arrived[layer] = detail.get(
                 "current" if event["status"] == "Downloading" else "total", 0
             )
-        if time.monotonic() - told >= _PROGRESS_EVERY_S:
-            told = time.monotonic()
-            # The daemon tells a layer's size only once it starts on it.
-            progress(f"pulling {name}: {_sum(arrived)} of at least {_sum(sizes)}")
     progress(f"pulled {name}, {_sum(sizes)}" if sizes else f"pulled {name}")
 
 

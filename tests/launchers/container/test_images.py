@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from testcontainers.core.config import testcontainers_config
 
+from pytest_servecheck.core.progress import Work
 from pytest_servecheck.launchers.container import images
 from pytest_servecheck.launchers.container.daemon import connect
 from tests.launchers.booting import failure_to_boot
@@ -27,7 +28,8 @@ def registry():
 def test_workers_share_one_pull_which_tells_its_progress_and_digest(
     registry, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(images, "_PROGRESS_EVERY_S", 0)
+    work = Work()
+    monkeypatch.setattr(images, "current_work", lambda: work)
     name, told = f"{registry.address}/public:1", []
 
     with ThreadPoolExecutor() as workers:
@@ -37,7 +39,7 @@ def test_workers_share_one_pull_which_tells_its_progress_and_digest(
 
     assert [pull.result().digest for pull in pulls] == [registry.manifest["digest"]] * 2
     assert sum("(once;" in line for line in told) == 1
-    assert f"pulling {name}: 3.0 MB of at least 3.0 MB" in told
+    assert work.detail() == "3.0 MB of at least 3.0 MB"
     assert told[-1] == f"pulled {name}, 3.0 MB"
 
 
