@@ -43,7 +43,7 @@ def test_models_work_together(
     if errors := [each for each in findings if each.severity == "error"]:
         raise attach(CheckFailed(errors[0].rule, "The repository has a broken entry."), errors)
     # Only what was not selected, or this would not be the same check when it is repeated alone.
-    unreported = run_each_alone(runs)
+    unreported = run_each_alone(runs, check.checked_alone)
 
     if models := loadable(runs):
         runs.host.clear()

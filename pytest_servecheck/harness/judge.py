@@ -38,6 +38,9 @@ class Check:
     model: str = ""
     must_answer: bool = False
     answered: list[str] = field(default_factory=list)
+    # Of a check about all models: each model and version that has selected checks of its own,
+    # which another worker or shard may run.
+    checked_alone: set[tuple[str, str]] = field(default_factory=set)
     # What a pass has to say: what was measured or left out, and what the user should look at.
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

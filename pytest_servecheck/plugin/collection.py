@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from types import ModuleType
@@ -92,6 +93,17 @@ def _describe_model(item: pytest.Function, check: Check) -> bool:
     return not given or bool(check.model)
 
 
+def _note_checked_alone(items: Iterable[pytest.Item]) -> None:
+    # One set for each target, which is whole once the loop has ended.
+    checked: defaultdict[PlannedTarget, set[tuple[str, str]]] = defaultdict(set)
+    for item in items:
+        check = item.stash[CHECK]
+        if check.must_answer:
+            checked[check.target].add((check.model, parameters_of(item)["version"]))
+        elif check.rule.area == "model" and not check.model:
+            check.checked_alone = checked[check.target]
+
+
 class Collection:
     def __init__(self, run: Run) -> None:
         """Raises BadInput for faulty checks that a server brings."""
@@ -144,6 +156,7 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         kept = _checks_of(session.items)
+        _note_checked_alone(kept.values())
         dropped = self._offered.keys() - kept.keys()
         everywhere = {name for _, name in dropped} - {name for _, name in kept}
         # What a candidate was never offered is not deselected there, but gone from it.

@@ -6,7 +6,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 
 import pytest
 
@@ -14,7 +14,7 @@ from pytest_servecheck.harness.lanes import FIXTURES, Job, Lanes
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.plugin.foresight import is_altered, unpredictable_plugins
 from pytest_servecheck.plugin.internals import steady_environment
-from pytest_servecheck.plugin.scheduling import worker_groups
+from pytest_servecheck.plugin.scheduling import own_items
 from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of
 
 # These bring their own models. The other areas share most of theirs, and so share one server.
@@ -107,11 +107,7 @@ class RunningAhead:
 
     def _checks_after(self, last: pytest.Item) -> Iterator[pytest.Item]:
         """Up to a user's test, which may patch anything, or a user's model, which is timed."""
-        items: list[pytest.Item] = last.session.items
-        if worker := getattr(last.config, "workerinput", None):
-            groups = worker_groups(self._run, worker["workercount"])
-            items = [each for each in items if groups.get(each.nodeid) == groups[last.nodeid]]
-        later = list(dropwhile(lambda each: each is not last, items))[1:]
+        later = own_items(last)[1:]
         target = last.stash[CHECK].target
         return takewhile(lambda it: _is_of_zoo(it) and it.stash[CHECK].target == target, later)
 

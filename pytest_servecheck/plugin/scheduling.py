@@ -12,7 +12,7 @@ from xdist.scheduler import LoadScopeScheduling
 
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.plugin.manifest import Entry, read_manifest
-from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.plugin.state import RUN, Run
 
 RUN_FOLDER_INPUT = "servecheck_run_folder"
 
@@ -59,10 +59,19 @@ class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
 
     @cached_property
     def _groups(self) -> dict[str, str]:
-        return worker_groups(self._run, self.numnodes)
+        return _worker_groups(self._run, self.numnodes)
 
 
-def worker_groups(run: Run, workers: int) -> dict[str, str]:
+def own_items(item: pytest.Item) -> list[pytest.Item]:
+    """`item`, which is running, and those that this process is sure to run after it, in order."""
+    items: list[pytest.Item] = item.session.items
+    if worker := getattr(item.config, "workerinput", None):
+        groups = _worker_groups(item.config.stash[RUN], worker["workercount"])
+        items = [each for each in items if groups.get(each.nodeid) == groups[item.nodeid]]
+    return items[items.index(item) :]
+
+
+def _worker_groups(run: Run, workers: int) -> dict[str, str]:
     """By node id. The controller and each worker come to the same groups."""
     tests = read_manifest(run.folder)
     if run.plan.targets[0].is_baseline:

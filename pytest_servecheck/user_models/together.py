@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -39,16 +39,16 @@ def stray_entries(catalog: Catalog) -> list[Finding]:
     return list(inspector.check_strays(Subject(repository, setup_of(catalog.target))))
 
 
-def run_each_alone(runs: ModelRuns) -> list[CheckFailed]:
-    """Run the models that no other check has. Returns their failures."""
-    failures = [
-        runs.run_alone(model, version)
+def run_each_alone(runs: ModelRuns, checked: Collection[tuple[str, str]]) -> list[CheckFailed]:
+    """Run the models that no check here has. Returns the failures of those not in `checked`."""
+    failures = {
+        (model.name, version): runs.run_alone(model, version)
         for model in loadable(runs)
         for version in model.versions
         if not model.settings.waiver(ANSWERS)
-    ]
+    }
     runs.answered.clear()
-    return list(filter(None, failures))
+    return [failure for key, failure in failures.items() if failure and key not in checked]
 
 
 def loadable(runs: ModelRuns) -> list[UserModel]:
