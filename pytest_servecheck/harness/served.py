@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +18,11 @@ from pytest_servecheck.harness.repository import stamps_of
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.model_zoo.scripted_llama import GENERATOR
 from pytest_servecheck.protocols.text.client import TextClient
-from pytest_servecheck.protocols.text.completions import Body, Completion
+from pytest_servecheck.protocols.text.completions import Answer, Body, Completion
 from pytest_servecheck.protocols.text.embeddings import Embeddings
+from pytest_servecheck.stress.driver import Workload
+
+_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,18 @@ class ServedModel:
     def embed(self, body: Body, **more: Any) -> Embeddings:
         """Returns an error too."""
         return self.client.embed({**body, **more, "model": self.model})
+
+    def workload(self, bodies: Sequence[Body], timeout_s: float) -> Workload[Answer]:
+        """It sends them round and round, and asks for generated text as a stream."""
+        client = self.client
+
+        def send(number: int) -> Answer:
+            body = {**bodies[number % len(bodies)], "model": self.model}
+            if not body.keys() & {"messages", "prompt"}:
+                return client.embed(body, timeout_s).require_ok()
+            return client.complete({**body, **_STREAMED}, timeout_s).require_ok()
+
+        return Workload(send, is_shed=lambda error: error.symptom in ("HTTP 429", "HTTP 503"))
 
 
 def serve_from_zoo(pool: Pool, target: PlannedTarget, model: TextModel) -> ServedModel:

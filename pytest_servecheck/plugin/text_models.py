@@ -28,7 +28,7 @@ class TextModels:
         if run is None or (run.target, run.model) != (check.target, model):
             run = self._run = TextRun(self._pool, check.target, model)
         elif is_rerun(item):
-            run.obstacle = self._obstacle
+            run.obstacle, run.stress = self._obstacle, None
         self._obstacle = run.obstacle
         run.begin_check()
         item.stash[TEXT_RUN] = run

@@ -16,6 +16,8 @@ from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.waiting import in_background
 
 _Answer = TypeVar("_Answer")
+# It gets a function that tells how many requests have ended by now.
+_Watch = Callable[[Callable[[], int]], bool]
 _WATCH_EVERY_S = 0.05
 # Explaining a wrong answer is slow, and more of them say nothing new.
 _ENOUGH_FAULTS = 20
@@ -73,10 +75,8 @@ class Spell:
         return len(self.latencies) / self.seconds if self.seconds else 0.0
 
 
-def drive(
-    workload: Workload[_Answer], demand: Demand, watch: Callable[[int], bool] | None = None
-) -> Spell:
-    """`watch` is told now and then how many requests have ended. It returns True to stop."""
+def drive(workload: Workload[_Answer], demand: Demand, watch: _Watch | None = None) -> Spell:
+    """`watch` is called now and then, and returns True to stop."""
     return _Driver(workload, demand).run(watch)
 
 
@@ -91,7 +91,7 @@ class _Driver(Generic[_Answer]):
         # Seeded, so that both sides of a gate meet the same bursts.
         self._gaps = random.Random(0)
 
-    def run(self, watch: Callable[[int], bool] | None) -> Spell:
+    def run(self, watch: _Watch | None) -> Spell:
         spell = self._spell
         try:
             callers = [in_background(self._call) for _ in range(self._demand.callers)]
@@ -101,7 +101,7 @@ class _Driver(Generic[_Answer]):
             while (state := wait(callers, _WATCH_EVERY_S, FIRST_EXCEPTION)).not_done:
                 for each in state.done:
                     each.result()
-                if watch and not self._stop.is_set() and watch(self._count()):
+                if watch and not self._stop.is_set() and watch(self._count):
                     spell.was_cut = True
                     self._stop.set()
             for each in callers:

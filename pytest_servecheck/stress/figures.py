@@ -27,8 +27,8 @@ def least_requests(settings: StressSettings) -> int:
     return max((_LEAST_REQUESTS[name] for name in settings.latency_limits), default=0)
 
 
-def figures_of(spell: Spell, *, in_server_s: float | None = None) -> StressFigures:
-    """Of a spell with an answer. `in_server_s` is a request's mean time, as the server counts."""
+def figures_of(spell: Spell) -> StressFigures:
+    """Of a spell with an answer."""
     latencies = dict(zip(PERCENTILES, np.percentile(spell.latencies, PERCENTILES), strict=True))
     return StressFigures(
         callers=spell.demand.callers,
@@ -43,12 +43,15 @@ def figures_of(spell: Spell, *, in_server_s: float | None = None) -> StressFigur
         p99=latencies[99],
         latencies=list(latencies.values()),
         client_seconds=spell.cpu_seconds / spell.requests,
-        bottleneck=bottleneck_of([spell], in_server_s),
+        bottleneck=bottleneck_of([spell]),
     )
 
 
 def bottleneck_of(spells: Sequence[Spell], in_server_s: float | None = None) -> str:
-    """Empty unless our client, more than the server, set the pace."""
+    """Empty unless our client, more than the server, set the pace.
+
+    `in_server_s` is a request's mean time, as the server counts.
+    """
     busy = sum(each.cpu_seconds for each in spells) / (sum(each.seconds for each in spells) or 1)
     mean_s = sum(sum(each.latencies) for each in spells) / sum(len(s.latencies) for s in spells)
     if in_server_s is not None and in_server_s < mean_s / 2 and busy >= _WORKING_CLIENT:

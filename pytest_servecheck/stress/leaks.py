@@ -79,8 +79,8 @@ def growth_of(points: list[Point]) -> Growth:
 class MemoryWatch:
     """Follows a server's memory over several spells of traffic."""
 
-    # What it holds now, by device. Empty where that cannot be known.
-    read: Callable[[], Mapping[Device, int]]
+    # By device, what tells the bytes that it holds now, or None where that cannot be known.
+    readers: Mapping[Device, Callable[[], int | None]]
     # The bytes that a request may keep.
     allowed: int
     # Traffic stops at this much steady growth, which more of it would only confirm.
@@ -94,19 +94,22 @@ class MemoryWatch:
 
     def drive(self, workload: Workload[Any], demand: Demand) -> Spell:
         """Its requests are numbered on from those of the last spell."""
-        self._look(0)
+        self._look()
         spell = drive(workload, replace(demand, first=self.requests), self._look)
         self.requests, self.seconds = self.requests + spell.requests, self.seconds + spell.seconds
-        self._look(0)
+        self._look()
         return spell
 
-    def _look(self, ended: int) -> bool:
-        for device, held in self.read().items():
+    def _look(self, ended: Callable[[], int] = lambda: 0) -> bool:
+        for device, read in self.readers.items():
+            if not (held := read()):
+                continue
             own = self.points.setdefault(device, [])
             # So that an hour of traffic leaves few more points than a minute.
             if own[2:] and own[-1][0] <= own[-2][0] * _LEAST_STEP:
                 own.pop()
-            own.append((self.requests + ended, held))
+            # Counted afterwards: Docker waits up to a second for its next sample, and sends that.
+            own.append((self.requests + ended(), held))
         return self.is_over
 
     @property
@@ -165,7 +168,8 @@ def find_leaks(watch: MemoryWatch, send_more: Callable[[int], None]) -> dict[Dev
 
 def _grows_idle(watch: MemoryWatch, device: Device) -> bool:
     """Then a thread of the model's is still loading, or another program fills the same GPU."""
-    before = watch.read().get(device, 0)
+    read = watch.readers[device]
+    before = read() or 0
     time.sleep(_IDLE_S)
-    idle_per_s = (watch.read().get(device, 0) - before) / _IDLE_S
+    idle_per_s = ((read() or 0) - before) / _IDLE_S
     return idle_per_s > watch.growths[device].rate * watch.requests / watch.seconds / 2

@@ -34,7 +34,7 @@ from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
 from pytest_servecheck.user_models.stress_requests import choose_requests
-from pytest_servecheck.user_models.stress_run import StressRun
+from pytest_servecheck.user_models.tensor_stress import TensorStress
 from pytest_servecheck.user_models.traffic import Traffic
 from pytest_servecheck.user_models.undeclared import signature_of
 from pytest_servecheck.user_models.unguessed import lack_of_input
@@ -64,7 +64,7 @@ class ModelRuns:
         self._scratch = scratch
         self._run: ModelRun | None = None
         self._traffic: Traffic | None = None
-        self._stress: StressRun | None = None
+        self._stress: TensorStress | None = None
         # What the current check found, request by request.
         self.by_request: ByRequest | None = None
         self._file_faults: list[str] = []
@@ -126,11 +126,11 @@ class ModelRuns:
         self._traffic.replay(run)
         return self._traffic
 
-    def stress(self, run: ModelRun, *, is_final: bool = False) -> StressRun:
+    def stress(self, run: ModelRun, *, is_final: bool = False) -> TensorStress:
         """The current model under load. With `is_final`, on a server that has gone will do."""
         __tracebackhide__ = True
         if self._stress is None or not (is_final or self._stress.run is run):
-            self._stress = StressRun(run, self.traffic(run))
+            self._stress = TensorStress(run, self.traffic(run))
         return self._stress
 
     def stress_inputs(self, run: ModelRun) -> list[Tensors]:

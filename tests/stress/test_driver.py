@@ -9,7 +9,7 @@ import pytest
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.stress_settings import StressSettings
 from pytest_servecheck.stress.driver import Demand, Spell, Workload, drive
-from pytest_servecheck.stress.figures import figures_of, is_behind, missed_limits
+from pytest_servecheck.stress.figures import bottleneck_of, figures_of, is_behind, missed_limits
 
 
 def spell_of(latencies, *, rate=None, **fields):
@@ -59,7 +59,7 @@ def test_a_fault_of_our_own_is_raised_and_no_figure_comes_of_it():
 
 
 def test_the_watch_can_end_it():
-    spell = drive(Workload(lambda _: time.sleep(0.001)), Demand(2, 600), lambda ended: ended > 3)
+    spell = drive(Workload(lambda _: time.sleep(0.001)), Demand(2, 600), lambda ended: ended() > 3)
 
     assert spell.was_cut
 
@@ -91,9 +91,9 @@ def test_percentiles_and_throughput():
     [(0.1, None, False), (1.9, None, True), (0.8, 0.009, False), (0.8, 0.001, True), (0, 0, False)],
 )
 def test_a_client_that_sets_the_pace_says_so(cpu_seconds, in_server_s, is_ours):
-    figures = figures_of(spell_of([0.01] * 99, cpu_seconds=cpu_seconds), in_server_s=in_server_s)
+    said = bottleneck_of([spell_of([0.01] * 99, cpu_seconds=cpu_seconds)], in_server_s)
 
-    assert ("client is the bottleneck" in figures.sentence()) == is_ours
+    assert ("client is the bottleneck" in said) == is_ours
 
 
 @pytest.mark.parametrize(

@@ -23,15 +23,15 @@ def follow(held, *, device="host", room=10**12, when_idle=0, readings=40):
 
     def read():
         state["idle"] += when_idle * state["is_idle"]
-        return {device: 100 * MB + int(held(state["sent"])) + state["idle"]}
+        return 100 * MB + int(held(state["sent"])) + state["idle"]
 
-    watch = MemoryWatch(read, 1000, 2**28, room)
+    watch = MemoryWatch({device: read}, 1000, 2**28, room)
 
     def send(count):
         state["is_idle"] = False
         for ended in (*range(0, count, max(count // readings, 1)), count):
             state["sent"] = watch.requests + ended
-            if watch._look(ended):
+            if watch._look(lambda: state["sent"] - watch.requests):
                 break
         watch.requests, watch.seconds, state["is_idle"] = state["sent"], state["sent"] / 200, True
 
@@ -83,6 +83,20 @@ def test_a_server_whose_memory_is_seldom_read_gets_the_same_answer(size, state):
     assert follow(lambda n: size * n, readings=1)[0].state == state
 
 
+def test_a_slow_reading_counts_the_requests_that_ended_meanwhile():
+    sent = [0]
+
+    def read():
+        sent[0] += 70
+        return 600_000 * sent[0]
+
+    watch = MemoryWatch({"host": read}, 1000, 2**28, 10**12)
+
+    watch._look(lambda: sent[0])
+
+    assert watch.points["host"] == [(70, 42 * MB)]
+
+
 def test_noise_is_no_leak():
     noise = random.Random(1)
 
@@ -109,10 +123,10 @@ def test_a_large_leak_is_called_before_it_fills_the_machine():
 
 
 def test_hours_of_traffic_leave_few_points():
-    watch = MemoryWatch(lambda: {"host": MB}, 1000, 2**28, 10**12)
+    watch = MemoryWatch({"host": lambda: MB}, 1000, 2**28, 10**12)
 
     for ended in range(0, 50_000, 10):
-        watch._look(ended)
+        watch._look(ended.__int__)
 
     assert len(watch.points["host"]) < 900
     assert watch.trace("host").points[-1] == (49_990, MB)

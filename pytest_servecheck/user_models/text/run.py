@@ -19,6 +19,7 @@ from pytest_servecheck.core.text_model import Task
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.served import ServedModel, serve_files
+from pytest_servecheck.harness.stress_run import StressRun
 from pytest_servecheck.protocols.text.completions import Answer, Body, Completion
 from pytest_servecheck.protocols.text.embeddings import Embeddings
 from pytest_servecheck.report.text_log import Exchange, Step
@@ -50,7 +51,10 @@ class TextRun:
         self.requests = Counter[str]()
         self.new_answers = 0
         self.has_answered = False
+        # Its load is sent once, and several checks judge it.
+        self.stress: StressRun | None = None
         self._pool = pool
+        self._is_spent = False
         self._served: ServedModel | None = None
         self._gives_logprobs = True
         self._answers: set[int] = set()
@@ -68,6 +72,8 @@ class TextRun:
         __tracebackhide__ = True
         if self.obstacle:
             raise NotRun(self.obstacle)
+        if self._is_spent:
+            self.stop()
         if self._served is None:
             try:
                 self._served = self._load()
@@ -78,9 +84,13 @@ class TextRun:
 
     def stop(self) -> None:
         """The next call starts its server anew."""
-        self._served = None
+        self._served, self._is_spent = None, False
         if self.target.how != "url":
             self._pool.release()
+
+    def restart(self) -> None:
+        """The same, but the server stays up until then, for the current check's result."""
+        self._is_spent = True
 
     def own_requests(self, count: int) -> list[Exchange]:
         """From all over the list, so that short and long ones are among them."""

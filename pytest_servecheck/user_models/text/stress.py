@@ -3,53 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from pytest_servecheck.core.errors import ServecheckError
-from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.stress_settings import DEFAULT_CALLERS, StressSettings
+from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.harness.server import Server
+from pytest_servecheck.harness.stress_run import StressRun
 from pytest_servecheck.protocols.text.completions import Answer, Completion
 from pytest_servecheck.protocols.text.embeddings import Embeddings, cosine
-from pytest_servecheck.report.stress_records import SpeedComparison, StressFigures
 from pytest_servecheck.report.text_log import Exchange
 from pytest_servecheck.stress.driver import Demand, Spell, Workload
-from pytest_servecheck.stress.figures import figures_of
-from pytest_servecheck.stress.turns import compare_speed
-from pytest_servecheck.user_models.speed import LiveBaseline
-from pytest_servecheck.user_models.stress_run import demand_of, watch_memory
+from pytest_servecheck.user_models.catalog import Catalog, UserModel
 from pytest_servecheck.user_models.text.measures import LEAST_COSINE_IN_A_BATCH
 from pytest_servecheck.user_models.text.run import TextRun
 
 # A generator takes seconds over a request, so fewer callers than other models get fill it.
 _CALLERS = 4
 _REQUESTS = 16
-_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+# Rounding changes the first token only at a near tie, which few prompts have.
+_MOST_OTHER_STARTS = 0.5
 
 
-def callers_for(settings: StressSettings) -> int:
+def stress_of(run: TextRun, *, is_final: bool = False) -> StressRun:
+    """The model under load. With `is_final`, on a server that has gone will do."""
+    __tracebackhide__ = True
+    server = run.serve().server
+    if run.stress is None or not (is_final or run.stress.server is server):
+        run.stress = _TextStress(run)
+    return run.stress
+
+
+def _callers_for(settings: StressSettings) -> int:
     return settings.callers or (DEFAULT_CALLERS if settings.has_limits else _CALLERS)
 
 
-def workload_of(run: TextRun, requests: Sequence[Exchange], callers: int) -> Workload[Answer]:
-    """It sends them round and round, as streams, and allows for the wait behind the others."""
+def _workload_of(run: TextRun, requests: Sequence[Exchange], callers: int) -> Workload[Answer]:
     served = run.serve()
-    bodies = [{**run.body_of(each), "model": served.model} for each in requests]
-    client = served.client
-    timeout_s = callers * (run.settings.request_timeout or client.timeout_s)
-
-    def send(number: int) -> Answer:
-        body = bodies[number % len(bodies)]
-        if run.task == "embeddings":
-            return client.embed(body, timeout_s).require_ok()
-        return client.complete({**body, **_STREAMED}, timeout_s).require_ok()
-
-    return Workload(send, is_shed=lambda error: error.symptom in ("HTTP 429", "HTTP 503"))
+    timeout_s = callers * (run.settings.request_timeout or served.client.timeout_s)
+    return served.workload([run.body_of(each) for each in requests], timeout_s)
 
 
-def stress_requests(run: TextRun) -> list[Exchange]:
+def _choose_requests(run: TextRun) -> list[Exchange]:
     """Those that it answers. A sample that it refuses is for `model.answers` to report."""
     call = run.embed if run.task == "embeddings" else run.complete
     samples = [each for each in run.few_requests(2 * _REQUESTS) if each.is_sample]
@@ -57,46 +52,32 @@ def stress_requests(run: TextRun) -> list[Exchange]:
     return chosen if len(chosen) > 1 else [*chosen, *run.own_requests(_REQUESTS // 2)]
 
 
-class TextStress:
+class _TextStress(StressRun):
     """Making one sends the traffic."""
 
     def __init__(self, run: TextRun) -> None:
-        settings, requests = run.settings.stress, stress_requests(run)
-        closed = callers_for(settings)
-        demand = demand_of(settings, closed)
-        workload = workload_of(run, requests, demand.callers)
-        self._requests, self._alone = requests, [workload.send(n) for n in range(len(requests))]
-        self._first_tokens: list[float] = []
-        self._tokens: list[int] = []
+        self._run, self._requests = run, _choose_requests(run)
+        alone = _workload_of(run, self._requests, 1)
+        self._alone = [alone.send(number) for number in range(len(self._requests))]
+        # For each generated answer, whether its first characters are not those that it has alone.
         self._other_starts: list[bool] = []
-        self._run, self._callers = run, closed
-        self._workload = replace(workload, verify=self._verify)
-        self.memory = watch_memory(run.serve().server, settings)
-        self.spell = self._send(demand)
+        settings = run.settings.stress
+        super().__init__(run.serve().server, settings, _callers_for(settings))
+        self.measure()
 
-    def send_more(self, requests: int) -> Spell:
-        return self._send(Demand(self._callers, requests=requests))
+    def workload(self, callers: int) -> Workload[Answer]:
+        return replace(_workload_of(self._run, self._requests, callers), verify=self._verify)
 
-    @property
-    def figures(self) -> StressFigures | None:
-        if not self.spell.latencies:
-            return None
-        figures = figures_of(self.spell)
-        if self._first_tokens:
-            figures.first_token_p50, figures.first_token_p95 = np.percentile(
-                self._first_tokens, (50, 95)
-            )
-            figures.token_throughput = sum(self._tokens) / self.spell.seconds or None
-        return figures
+    def _measure(self, demand: Demand) -> None:
+        self._other_starts.clear()
+        super()._measure(demand)
+        spell, others = self.spells[-1], sum(self._other_starts)
+        if not self.has_faults and others > _MOST_OTHER_STARTS * len(self._other_starts):
+            observed = "They start otherwise, which is too many for rounding."
+            spell.wrong, spell.first_wrong = others, CheckFailed("wrong answer", observed)
 
-    @property
-    def start_otherwise(self) -> float:
-        """The share of answers whose first characters are not those that they have alone."""
-        return float(np.mean(self._other_starts)) if self._other_starts else 0.0
-
-    def _send(self, demand: Demand) -> Spell:
-        with self._run.serve().server.unpaced():
-            spell = self.memory.drive(self._workload, demand)
+    def _send(self, workload: Workload[Answer], demand: Demand) -> Spell:
+        spell = super()._send(workload, demand)
         self._run.requests["under load"] += spell.requests
         return spell
 
@@ -114,40 +95,36 @@ class TextStress:
         elif isinstance(answer, Completion) and isinstance(alone, Completion):
             if alone.choice.finish_reason and not answer.choice.finish_reason:
                 raise CheckFailed("stream cut", f"The stream of {origin} ends with no reason.")
-            self._first_tokens += filter(None, [answer.first_token_s])
-            self._tokens.append(answer.usage.get("completion_tokens", 0))
             self._other_starts.append(answer.text[:2] != alone.text[:2])
 
 
-class _Side:
-    def __init__(self, run: TextRun, requests: Sequence[Exchange], callers: int) -> None:
-        self._run, self._requests, self._callers = run, requests, callers
-        self._open = ExitStack()
+@dataclass(frozen=True)
+class TimedText:
+    run: TextRun
+    requests: Sequence[Exchange]
+    callers: int
+
+    @classmethod
+    def of(cls, run: TextRun) -> TimedText:
+        return cls(run, _choose_requests(run), _callers_for(run.settings.stress))
+
+    @property
+    def model(self) -> UserModel:
+        return self.run.model
+
+    def on(self, catalog: Catalog, pool: Pool) -> TimedText:
+        return replace(self, run=TextRun(pool, catalog.target, catalog.known[self.model.name]))
+
+    def server(self) -> Server:
+        return self.run.serve().server
 
     def workload(self) -> Workload[Answer]:
-        self._open.enter_context(self._run.serve().server.unpaced())
-        return workload_of(self._run, self._requests, self._callers)
+        return _workload_of(self.run, self.requests, self.callers)
 
     def stop(self) -> None:
-        self.close()
-        self._run.stop()
+        self.run.stop()
 
-    def close(self) -> None:
-        self._open.close()
-
-
-def time_in_turns(run: TextRun, baseline: LiveBaseline) -> SpeedComparison:
-    """A request that fails is for the other checks to report, so here it is NotRun."""
-    settings, name = run.settings.stress, run.model.name
-    baseline.require(name)
-    requests, callers = stress_requests(run), callers_for(settings)
-    terms = baseline.terms(settings, run.serve().server, callers)
-    with closing(baseline.pool.sibling()) as pool:
-        earlier = TextRun(pool, baseline.catalog.target, baseline.catalog.known[name])
-        old, new = _Side(earlier, requests, callers), _Side(run, requests, callers)
-        try:
-            with closing(old), closing(new):
-                return compare_speed(old, new, terms)
-        except (CheckFailed, ServecheckError) as error:
-            said = "" if run.settings.private else str(error).partition("\n")[0]
-            raise NotRun(f"One side failed while the two were timed. {said}".strip()) from None
+    def restart(self) -> None:
+        # It loaded by itself, so a load that failed beside the baseline is no obstacle.
+        self.run.obstacle = ""
+        self.run.restart()

@@ -211,7 +211,6 @@ _ON_LLAMA_CPP = {
     "model.reference:chat": ("wrong count", each_content("<s>".__add__)),
     "model.outputs:chat": ("HTTP 500", lambda _: Reply(500, JSON, "{}")),
     "model.stress:chat": ("wrong count", one_answer_for_callers_at_once),
-    "model.limits:chat": ("past a limit", slow),
 }
 _ON_OLLAMA = {
     "generation.unknown-model": ("accepted", setting(model="servecheck-generator")),
@@ -219,6 +218,8 @@ _ON_OLLAMA = {
     "generation.json-object:plain": ("ignored", dropping("response_format")),
     "embeddings.dimensions": ("ignored", dropping("dimensions")),
     "embeddings.malformed:object": ("HTTP 500", errors_as_500),
+    # Not beside model.stress, whose load it would share.
+    "model.limits:chat": ("past a limit", slow),
     "model.answers:embed": ("one answer", setting(input="red")),
     "model.batch-rows:embed": ("wrong vector", editing(reverse_vectors)),
 }
