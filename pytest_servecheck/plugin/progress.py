@@ -62,7 +62,7 @@ class ProgressDisplay:
         if (target := target_of(item)) is None:
             return (yield)
         check = item.stash.get(CHECK, None)
-        about = (check.model or "", check.rule.id) if check else (item.name,)
+        about = (check.model or "", check.rule.id) if check else (item.name.partition("[")[0],)
         with working_on(target.spec, *about):
             return (yield)
 

@@ -29,10 +29,10 @@ from pytest_servecheck.core.waiting import wait_until
 def test_slow(servecheck_target):
     current_work().expect(requests=2000)
     current_work().count_requests(1500)
-    assert wait_until(Path("seen").exists, 100)
+    assert wait_until(Path("seen").exists, 60)
 """,
 }
-LINE = rb"triton\+local:2\.51, test_slow\S*: 1,500 of 2,000 requests, "
+LINE = rb"triton\+local:2\.51, test_slow: 1,500 of 2,000 requests, "
 
 
 def watched(folder, pipe, *options):
@@ -43,7 +43,8 @@ def watched(folder, pipe, *options):
     with subprocess.Popen(command, cwd=folder, env=env, stdout=theirs, stderr=theirs):
         os.close(theirs)
         while not re.search(rb"passed|failed|rror", shown):
-            assert (more := os.read(ours, 1 << 16)), shown
+            more = os.read(ours, 1 << 16)
+            assert more, shown
             if re.search(LINE, shown := shown + more):
                 (folder / "seen").touch()
     os.close(ours)
