@@ -12,6 +12,8 @@ from pytest_servecheck.artifacts.python_source import (
     top_modules,
 )
 
+# Later releases have no pkg_resources.
+SETUPTOOLS = "setuptools<82"
 # By module. No other name is looked up in an index, where anybody may have taken it.
 _PACKAGES = {
     **{
@@ -26,12 +28,35 @@ _PACKAGES = {
     "PIL": "pillow",
     "cv2": "opencv-python-headless",
     "huggingface_hub": "huggingface-hub",
+    "pkg_resources": SETUPTOOLS,
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
 # A local server may have pinned versions of these.
 _FRAMEWORKS = ("onnxruntime", "tensorflow", "torch", "torchvision")
+# Named in advice, and never installed unasked.
+_OTHERS = {
+    **{name: name for name in (*_FRAMEWORKS, "boto3", "numpy", "redis", "spacy", "torchaudio")},
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "dateutil": "python-dateutil",
+    "dotenv": "python-dotenv",
+    "faiss": "faiss-cpu",
+    "fitz": "pymupdf",
+    "grpc": "grpcio",
+    "jwt": "pyjwt",
+    "paddle": "paddlepaddle",
+    "sentence_transformers": "sentence-transformers",
+    "slugify": "python-slugify",
+}
+# A model that imports one cannot do without a GPU.
+GPU_MODULES = ("cupy", "tensorrt", "pycuda")
+
+
+def package_with(module: str) -> str:
+    """Empty for a module that is not well known, since its package may have any name."""
+    return _PACKAGES.get(module) or _OTHERS.get(module, "")
 
 
 def packages_imported(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,13 +50,17 @@ def local_module(name: str, roots: Iterable[Path]) -> Path | None:
 
 
 def parse_with_local_modules(
-    entry: Path, python: tuple[int, ...] = (), *, only_required: bool = False
+    entry: Path,
+    python: tuple[int, ...] = (),
+    *,
+    only_required: bool = False,
+    roots: Sequence[Path] = (),
 ) -> dict[Path, ast.Module | ReadError]:
     """The entry file, and the files of the model that it imports, directly or not.
 
     `only_required` leaves out those that are imported in a function, a `try` or an `if`.
     """
-    roots = (entry.parent, entry.parent.parent)
+    roots = roots or (entry.parent, entry.parent.parent)
     parsed: dict[Path, ast.Module | ReadError] = {}
     pending = [entry]
     while pending:
@@ -73,7 +77,7 @@ def parse_with_local_modules(
         for node in tree.body if only_required else ast.walk(tree):
             level = node.level if isinstance(node, ast.ImportFrom) else 0
             where = path.parents[level - 1 : level] if level else roots
-            found = (local_module(name, where) for name in _imported_names(node))
+            found = (local_module(name, where) for name in imported_names(node))
             pending += [each for each in found if each and each.suffix == ".py"]
     return parsed
 
@@ -90,6 +94,16 @@ def required_imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
     """Each top-level package that importing the file always imports, with its line."""
     for node in tree.body:
         yield from ((name, node.lineno) for name in top_modules(node))
+
+
+def defines(tree: ast.AST, name: str) -> bool:
+    """True where the code binds this name anywhere, or imports with a star."""
+    for node in ast.walk(tree):
+        assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        bound = getattr(node, "id" if assigned else "asname", None)
+        if (bound or getattr(node, "name", None)) in (name, "*"):
+            return True
+    return False
 
 
 def calls_of(tree: ast.Module, name: str) -> Iterator[ast.Call]:
@@ -118,7 +132,7 @@ def _literal(node: ast.expr | None) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
-def _imported_names(node: ast.AST) -> list[str]:
+def imported_names(node: ast.AST) -> list[str]:
     """What a statement may import: for `from a.b import c`, that is a, a.b and a.b.c."""
     if not isinstance(node, ast.Import | ast.ImportFrom):
         return []

@@ -18,7 +18,7 @@ FROM_OWN_FILE = "Build the path from the code's own place: Path(__file__).parent
 
 
 def misplaced(said: str, folder: Path) -> Finding | None:
-    if (module := _MODULE.search(said)) and (path := _module_near(module[1], folder)):
+    if (module := _MODULE.search(said)) and (path := module_near(module[1], folder)):
         cause = (
             f"The model imports {module[1]}, which is likely your own {shown(path, folder)}. "
             "The server's Python does not look in that folder."
@@ -54,7 +54,7 @@ def own_code(folder: Path) -> list[Path]:
     return [each for each in own_files(folder) if each.suffix == ".py"][:_MOST_FILES]
 
 
-def _module_near(name: str, folder: Path) -> Path | None:
+def module_near(name: str, folder: Path) -> Path | None:
     places = {each.parent for each in own_files(folder)}
     # Another version's copy is for that version.
     near = [*sorted(each for each in places if not each.name.isdecimal()), folder, folder.parent]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pytest_servecheck.core.errors import ServecheckError, SetupError
@@ -199,9 +200,18 @@ class Pool:
                     raise
         raise NotRun(f"{target.spec} {NOT_STARTED}")
 
+    def local_python(self, target: PlannedTarget, options: StartOptions) -> Path | None:
+        """That of such a server. If it cannot be installed, the server's start says why."""
+        with suppress(ServecheckError):
+            if target not in self._unstartable:
+                return target.kind.local_python(target, self._complete(options), self.progress)
+        return None
+
+    def _complete(self, options: StartOptions) -> StartOptions:
+        return replace(options, frameworks=options.frameworks or self._settings.frameworks)
+
     def _boot(self, target: PlannedTarget, options: StartOptions, gpu: bool) -> Server:
-        options = replace(options, frameworks=options.frameworks or self._settings.frameworks)
-        return boot(target, options, self._around, gpu=gpu)
+        return boot(target, self._complete(options), self._around, gpu=gpu)
 
     def _boot_again(self, target: PlannedTarget, options: StartOptions) -> Server:
         record = self.records[target]

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from pytest_servecheck.artifacts.load_imports import ModelCode
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.files import Files
@@ -295,6 +296,16 @@ class ServerKind(ABC):
     def frameworks_needed(self, folders: Iterable[Path]) -> tuple[str, ...]:
         """For `StartOptions.frameworks`: what a local server needs to run these models."""
         return ()
+
+    def code_at_load(self, target: Target, name: str, folder: Path) -> list[ModelCode]:
+        """What a load of the user's model imports into the Python of `local_python`."""
+        return []
+
+    def local_python(
+        self, target: Target, options: StartOptions, progress: Progress
+    ) -> Path | None:
+        """The Python that a local release gives its models, with their packages installed."""
+        return None
 
     def vet_model(self, folder: Path, spec: LaunchSpec) -> None:  # noqa: B027
         """Raise NotRun for a user's model that is beyond the way in which we run the server.

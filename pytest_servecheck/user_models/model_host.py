@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_servecheck.artifacts.imports import GPU_MODULES
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.launch import GpuWish, StartOptions
@@ -28,12 +29,13 @@ from pytest_servecheck.user_models.tally import Tally
 _NOT_LOADED = re.compile(
     r"[Mm]odel '([^'\n]+)' is not ready|unknown model:? '([^'\n]+)'|Model (\S+) is not ready"
 )
+_GPU_MODULES = "|".join(GPU_MODULES)
 # What frameworks say where there is no GPU, or an op has no kernel for the CPU.
 _WANTS_A_GPU = re.compile(
     r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are available"
     r"|deserialize object on a CUDA device|arguments from the 'CUDA' backend"
     r"|not implemented for 'Half'|CUDA driver version is insufficient|no CUDA-capable device"
-    r"|libcuda\.so[.\d]*: cannot open|No module named '(?:cupy|tensorrt|pycuda)'"
+    rf"|libcuda\.so[.\d]*: cannot open|No module named '(?:{_GPU_MODULES})'"
     r"|not registered 'TRTEngineOp'|No OpKernel was registered|only supports (?:the )?NHWC"
 )
 

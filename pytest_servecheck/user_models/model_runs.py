@@ -30,6 +30,7 @@ from pytest_servecheck.user_models.causes import (
     stack_faults,
 )
 from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault, FaultLog
+from pytest_servecheck.user_models.missing_imports import missing_imports
 from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
@@ -79,18 +80,28 @@ class ModelRuns:
         target = self.catalog.target
         if model.folder is None:
             raise NotRun("The model's files are not on this machine, so they were not read.")
-        try:
-            # Only the server knows the release of an image, a program or a URL.
-            server = self.host.server(model)
-            setup, findings = setup_running(server), stack_faults(server, model)
-        except NotRun:
-            setup, findings = setup_of(target), []
+        setup, findings = setup_of(target), self._missing_imports(model)
+        with suppress(NotRun):
+            if not (findings or self.fault_log.obstacle(model.name, None)):
+                # Only the server knows the release of an image, a program or a URL.
+                server = self.host.server(model)
+                setup, findings = setup_running(server), stack_faults(server, model)
         findings += inspect_model(model.folder, setup)
         if model.stored:
             # Its folder may hold other models too.
             findings = [each for each in findings if each.model in (None, model.name)]
         self._file_faults = [each.rule for each in findings if each.severity == "error"]
         return findings
+
+    def _missing_imports(self, model: UserModel) -> list[Finding]:
+        """With any, no server is started for the model or for those that call it."""
+        target, options = self.catalog.target, self.host.options(self.host.group(model))
+        found = missing_imports(target, model, lambda: self._pool.local_python(target, options))
+        for each in self.catalog.checked if found else ():
+            if model in self.host.group(each):
+                reason = f"{model.name} cannot load; {FILES}:{model.name} says why."
+                self.fault_log.block(each.name, None, reason)
+        return found
 
     def loaded(self, model: UserModel) -> Server:
         __tracebackhide__ = True

@@ -4,6 +4,8 @@ import pytest
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.settings import validate_settings
+from pytest_servecheck.diagnosis.setup import setup_of
+from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.servers.triton.frameworks import requirements_for
 from tests.running import write_files
 
@@ -61,3 +63,10 @@ def test_a_file_that_cannot_be_installed_is_refused(tmp_path, content, says):
 )
 def test_a_local_triton_keeps_numpy_1_unless_that_is_ruled_out(line, keeps_numpy_1):
     assert ("numpy<2" in requirements_for([], [line], "3.11")) == keeps_numpy_1
+
+
+def test_a_pin_with_a_hash_is_known_before_the_server_starts(tmp_path):
+    write_files(tmp_path, {"r.txt": "scikit_learn==1.2.2 \\\n  --hash=sha256:0a"})
+    given = {"target": "mlserver+local:1.7.1", "requirements": "r.txt"}
+
+    assert setup_of(make_plan(given, tmp_path).targets[0]).stack["scikit-learn"] == "1.2.2"

@@ -38,6 +38,7 @@ class KServe(PackagedServer):
     adopts = MappingProxyType(dict.fromkeys(("model.files", "model.loads"), _SKLEARN_MODEL))
 
     layout = staticmethod(layout.layout)
+    code_at_load = staticmethod(repository.code_at_load)
     find_models = staticmethod(repository.find_models)
 
     def launch_spec(

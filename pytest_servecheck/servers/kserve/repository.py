@@ -8,7 +8,9 @@ from pytest_servecheck.artifacts.errors import ReadError
 from pytest_servecheck.artifacts.estimators import pickles_in
 from pytest_servecheck.artifacts.files import deployed
 from pytest_servecheck.artifacts.imports import packages_imported
+from pytest_servecheck.artifacts.load_imports import ModelCode
 from pytest_servecheck.core.errors import BadInput
+from pytest_servecheck.core.target import Target
 from pytest_servecheck.servers.base import StoredModel
 from pytest_servecheck.servers.kserve.folders import CODE_FILE, model_folders
 from pytest_servecheck.servers.packaged.tables import table_among, taking
@@ -25,6 +27,10 @@ def find_models(repository: Path) -> dict[str, StoredModel]:
             f"Give each model a folder, with one pickled scikit-learn model or a {CODE_FILE}.",
         )
     return models
+
+
+def code_at_load(target: Target, name: str, folder: Path) -> list[ModelCode]:
+    return [ModelCode(folder / CODE_FILE, (folder,))]
 
 
 def _stored(folder: Path) -> StoredModel:

@@ -54,6 +54,7 @@ class MLServer(PackagedServer):
     )
 
     layout = staticmethod(layout.layout)
+    code_at_load = staticmethod(repository.code_at_load)
     find_models = staticmethod(repository.find_models)
 
     def expand(self, target: Target) -> list[Target]:
@@ -64,17 +65,20 @@ class MLServer(PackagedServer):
             )
         return super().expand(target)
 
+    def plugins(self, target: Target, options: StartOptions) -> list[str]:
+        models = target.settings.model_repository if options.release_defaults else None
+        return repository.runtimes_named(models) if isinstance(models, Path) else []
+
     def launch_spec(
         self, target: Target, site: Site, options: StartOptions, progress: Progress
     ) -> LaunchSpec:
         models = target.settings.model_repository if options.release_defaults else None
-        runtimes: list[str] = []
         theirs: dict[str, str] = {}
         staged: dict[str, Files] = {}
         if isinstance(models, Path):
-            runtimes, theirs = repository.runtimes_named(models), settings.users_variables(models)
+            theirs = settings.users_variables(models)
             staged["."] = repository.shared_files(models)
-        spec = self.program_spec(target, options, progress, runtimes)
+        spec = self.program_spec(target, options, progress, self.plugins(target, options))
         ours = settings.our_variables(site, in_container=target.in_container)
         command = (*spec.command, "start", site.repository, *options.arguments)
         if target.in_container and _MODELS_VARIABLE in site.env:

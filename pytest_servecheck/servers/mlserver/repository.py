@@ -10,8 +10,10 @@ from pathlib import Path
 
 from pytest_servecheck.artifacts.files import deployed
 from pytest_servecheck.artifacts.imports import packages_imported
+from pytest_servecheck.artifacts.load_imports import ModelCode
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files
+from pytest_servecheck.core.target import Target
 from pytest_servecheck.servers.base import StoredModel
 from pytest_servecheck.servers.mlserver.entries import (
     MODEL_SETTINGS,
@@ -46,6 +48,19 @@ def find_models(repository: Path) -> dict[str, StoredModel]:
             raise BadInput(cause, "Rename the model.")
         by_name[entry.name].append(entry)
     return {name: _stored(own, entries, repository) for name, own in sorted(by_name.items())}
+
+
+def code_at_load(target: Target, name: str, folder: Path) -> list[ModelCode]:
+    """None of a model that brings its own environment."""
+    assert isinstance(target.settings.model_repository, Path)
+    top = target.settings.model_repository
+    return [
+        ModelCode(file, (entry.folder, top), entry.implementation.rpartition(".")[2], ("load",))
+        for entry in find_entries(top)
+        if entry.name == name
+        and not any(key.startswith("environment_") for key in entry.parameters)
+        and (file := entry.module(top))
+    ]
 
 
 def shared_files(repository: Path) -> Files:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,14 +53,12 @@ class PackagedInspector(Inspector):
     def expected_stack(self, target: Target) -> Mapping[str, str]:
         if target.how != "local" or target.binary or self.release_of(target):
             return {}
-        from packaging.requirements import InvalidRequirement, Requirement
-        from packaging.utils import canonicalize_name
+        from pytest_servecheck.core.requirements import package_of, parsed
 
         stack: dict[str, str] = {}
         for line in (*self._pinned(target.what).splitlines(), *target.settings.requirements):
-            with suppress(InvalidRequirement):
-                wanted = Requirement(line)
-                name, pinned = canonicalize_name(wanted.name), list(wanted.specifier)
+            if wanted := parsed(line):
+                name, pinned = package_of(line), list(wanted.specifier)
                 if len(pinned) == 1 and pinned[0].operator == "==" and not wanted.marker:
                     stack[name] = pinned[0].version
                 elif name in stack and stack[name] not in wanted.specifier:

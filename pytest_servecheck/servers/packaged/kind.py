@@ -123,6 +123,14 @@ class PackagedServer(ServerKind):
         lines = (self.folder / f"pins/{version}.txt").read_text(encoding="utf-8").splitlines()
         return [line for line in lines if not line.startswith("#")]
 
+    def plugins(self, target: Target, options: StartOptions) -> Sequence[str]:
+        """The packages that a local release also needs, and that share its version."""
+        return ()
+
+    def local_python(self, target: Target, options: StartOptions, progress: Progress) -> Path:
+        spec = self.program_spec(target, options, progress, self.plugins(target, options))
+        return Path(spec.command[0]).with_name("python")
+
     def program_spec(
         self, target: Target, options: StartOptions, progress: Progress, plugins: Sequence[str] = ()
     ) -> LaunchSpec:

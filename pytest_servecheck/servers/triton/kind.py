@@ -14,6 +14,7 @@ from pytest_servecheck.servers.triton import (
     command,
     frameworks,
     layout,
+    local,
     runtimes,
     stored,
     survey,
@@ -50,6 +51,8 @@ class Triton(ServerKind):
     layout = staticmethod(layout.layout)
     read_model = staticmethod(stored.read_model)
     frameworks_needed = staticmethod(frameworks.frameworks_needed)
+    code_at_load = staticmethod(stored.code_at_load)
+    local_python = staticmethod(local.local_python)
     vet_model = staticmethod(stored.vet_model)
     gpus_wanted = staticmethod(wanted_gpus.gpus_wanted)
     without_gpu = staticmethod(without_gpu.without_gpu)

@@ -7,11 +7,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_servecheck.artifacts.imports import SETUPTOOLS
 from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.plain_paths import plain_path
+from pytest_servecheck.core.requirements import package_of
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.environments.installer import python_environment
-from pytest_servecheck.environments.interpreters import find_interpreter
+from pytest_servecheck.environments.interpreters import Python, find_interpreter
 from pytest_servecheck.servers.triton.arguments import further_models
 from pytest_servecheck.servers.triton.frameworks import (
     FRAMEWORKS,
@@ -21,6 +23,7 @@ from pytest_servecheck.servers.triton.frameworks import (
 )
 from pytest_servecheck.servers.triton.hosted import FIRST_HOST, install_backends
 from pytest_servecheck.servers.triton.releases import Release
+from pytest_servecheck.servers.triton.targets import release_of
 from pytest_servecheck.servers.triton.wheels import WHEELS, install_server
 
 
@@ -36,12 +39,18 @@ def installed_program(binary: Path, site: Site) -> LaunchSpec:
     return LaunchSpec((str(binary),), {"PATH": path}, flags)
 
 
-def wheel_program(
-    target: Target, release: Release, site: Site, options: StartOptions, progress: Progress
-) -> LaunchSpec:
-    wheel, settings = WHEELS[release.version], target.settings
-    python = find_interpreter(wheel.pythons, settings.python)
-    server = install_server(wheel, python.version, progress)
+def local_python(target: Target, options: StartOptions, progress: Progress) -> Path:
+    release = release_of(target, {})
+    assert release
+    python = find_interpreter(WHEELS[release.version].pythons, target.settings.python)
+    return _environment(target, python, options, progress)[0] / "bin/python"
+
+
+def _environment(
+    target: Target, python: Python, options: StartOptions, progress: Progress
+) -> tuple[Path, tuple[str, ...]]:
+    """The models' environment, and the frameworks in it."""
+    settings = target.settings
     preloads = (*settings.preload, *options.preload)
     wanted = {*options.frameworks, *frameworks_preloaded(preloads, target.origin)}
     further, _ = further_models(settings.arguments)
@@ -49,7 +58,20 @@ def wheel_program(
         wanted.update(frameworks_needed(further.values()))
     frameworks = tuple(name for name in FRAMEWORKS if name in wanted)
     requirements = requirements_for(frameworks, settings.requirements, python.version)
-    installed = python_environment(python, [*requirements, *options.packages], progress)
+    if settings.requirements and "setuptools" not in map(package_of, settings.requirements):
+        # NVIDIA's image has it, and many packages import it without saying so.
+        requirements.append(SETUPTOOLS)
+    return python_environment(python, [*requirements, *options.packages], progress), frameworks
+
+
+def wheel_program(
+    target: Target, release: Release, site: Site, options: StartOptions, progress: Progress
+) -> LaunchSpec:
+    wheel, settings = WHEELS[release.version], target.settings
+    python = find_interpreter(wheel.pythons, settings.python)
+    server = install_server(wheel, python.version, progress)
+    preloads = (*settings.preload, *options.preload)
+    installed, frameworks = _environment(target, python, options, progress)
     environment = plain_path(installed, site.scratch / "python")
     inside = f"lib/python{python.version}/site-packages"
     packages = environment / inside

@@ -31,6 +31,9 @@ PLATFORMS = {
     "caffe2_netdef": ("caffe2", "model.netdef"),
 }
 _DEFAULT_FILES = (*PLATFORMS.values(), ("openvino", "model.xml"), ("python", "model.py"))
+MODEL_CLASS = "TritonPythonModel"
+OWN_STUB = "triton_python_backend_stub"
+SUPPLIED_MODULES = ("triton_python_backend_utils", "c_python_backend_utils")
 # Triton reads the leading digits, so it takes "1_old" for version 1.
 _VERSION = re.compile(r"(?!0.)[0-9]{1,18}")
 

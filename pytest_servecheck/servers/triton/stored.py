@@ -6,14 +6,20 @@ import re
 from pathlib import Path
 
 from pytest_servecheck.artifacts.files import is_present
+from pytest_servecheck.artifacts.load_imports import ModelCode
 from pytest_servecheck.core.launch import LaunchSpec
 from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.target import Target
 from pytest_servecheck.servers.base import StoredModel
 from pytest_servecheck.servers.triton.arguments import values_of
 from pytest_servecheck.servers.triton.frameworks import packages_needed, runtime_of
 from pytest_servecheck.servers.triton.model_folder import (
+    MODEL_CLASS,
+    OWN_STUB,
+    SUPPLIED_MODULES,
     config_of,
     dependencies,
+    model_file,
     refuse_broken_links,
     served_versions,
 )
@@ -35,6 +41,22 @@ def read_model(folder: Path) -> StoredModel:
     return StoredModel(
         folder, {".": folder}, versions, runtime, depends_on=called, packages=packages
     )
+
+
+def code_at_load(target: Target, name: str, folder: Path) -> list[ModelCode]:
+    """None of a model that brings its own environment, stub or backend."""
+    config, stored = config_of(folder), read_model(folder)
+    if stored.runtime != "python" or values_of(target.settings.arguments, "--backend-directory"):
+        return []
+    if is_present(folder / OWN_STUB) or (config and "EXECUTION_ENV_PATH" in config.parameters):
+        return []
+    return [
+        ModelCode(
+            file, (version, folder), MODEL_CLASS, ("__init__", "initialize"), SUPPLIED_MODULES
+        )
+        for version in served_versions(folder, config)
+        if (file := model_file(version, config)) and file.parent == version
+    ]
 
 
 def vet_model(folder: Path, spec: LaunchSpec) -> None:

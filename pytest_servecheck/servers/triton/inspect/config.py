@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pytest_servecheck.artifacts.errors import ReadError, Unread
 from pytest_servecheck.artifacts.files import children, is_present, size_of
+from pytest_servecheck.artifacts.python_source import defines
 from pytest_servecheck.core.errors import suggest
 from pytest_servecheck.diagnosis.subject import Findings, listed
 from pytest_servecheck.servers.triton import facts
@@ -15,7 +16,6 @@ from pytest_servecheck.servers.triton.config_file import (
 )
 from pytest_servecheck.servers.triton.inspect.advice import missing_backend
 from pytest_servecheck.servers.triton.inspect.config_rules import config_faults
-from pytest_servecheck.servers.triton.inspect.python import defines
 from pytest_servecheck.servers.triton.inspect.subject import TritonSubject
 from pytest_servecheck.servers.triton.model_folder import (
     PLATFORMS,

@@ -13,6 +13,7 @@ from pytest_servecheck.artifacts.errors import ReadError, Unread
 from pytest_servecheck.artifacts.files import is_folder, is_present
 from pytest_servecheck.artifacts.python_source import (
     called_models,
+    defines,
     local_module,
     parse_with_local_modules,
     required_imports,
@@ -25,7 +26,14 @@ from pytest_servecheck.servers.triton.inspect.subject import (
     backend_option,
     release_in,
 )
-from pytest_servecheck.servers.triton.model_folder import backend_of, config_of, served_versions
+from pytest_servecheck.servers.triton.model_folder import (
+    MODEL_CLASS,
+    OWN_STUB,
+    SUPPLIED_MODULES,
+    backend_of,
+    config_of,
+    served_versions,
+)
 
 if TYPE_CHECKING:
     from pytest_servecheck.artifacts.packed_environment import PackedEnvironment
@@ -33,23 +41,11 @@ if TYPE_CHECKING:
 _CODE = "model.python-code"
 _IMPORT = "model.missing-import"
 _ENVIRONMENT = "model.environment"
-_CLASS = "TritonPythonModel"
 _OWN_FOLDER = "$$TRITON_MODEL_DIRECTORY"
-_STUB = "triton_python_backend_stub"
 _MEGABYTE = 2**20
 _DOCKER_SHM = 64 * _MEGABYTE
-_ALWAYS_THERE = {*sys.stdlib_module_names, "triton_python_backend_utils", "c_python_backend_utils"}
+_ALWAYS_THERE = {*sys.stdlib_module_names, *SUPPLIED_MODULES}
 _IN_THE_IMAGE = {"numpy", "pip", "pkg_resources", "setuptools", "wheel"}
-
-
-def defines(tree: ast.AST, name: str) -> bool:
-    """True where the code binds this name anywhere, or imports with a star."""
-    for node in ast.walk(tree):
-        assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        bound = getattr(node, "id" if assigned else "asname", None)
-        if (bound or getattr(node, "name", None)) in (name, "*"):
-            return True
-    return False
 
 
 def as_its_own_runtime(model: TritonSubject) -> TritonSubject:
@@ -60,7 +56,7 @@ def as_its_own_runtime(model: TritonSubject) -> TritonSubject:
 def check_code(model: TritonSubject, entry: Path) -> Findings:
     python = version_key(facts.bundled_version("python", model.image)) if model.image else ()
     # A model's own stub may be built for any Python.
-    python = () if is_present(model.folder / _STUB) else python
+    python = () if is_present(model.folder / OWN_STUB) else python
     is_later = bool(python and model.image and model.image.is_later)
     required, trees = parse_with_local_modules(entry, python, only_required=True), {}
     for path, parsed in parse_with_local_modules(entry, python).items():
@@ -146,7 +142,7 @@ def check_numpy(model: Subject) -> Findings:
         return
     config = config_of(model.folder)
     if not (
-        (config and parameter(config, "EXECUTION_ENV_PATH")) or is_present(model.folder / _STUB)
+        (config and parameter(config, "EXECUTION_ENV_PATH")) or is_present(model.folder / OWN_STUB)
     ):
         yield model.error(
             "model.numpy-2",
@@ -158,16 +154,18 @@ def check_numpy(model: Subject) -> Findings:
 
 
 def _check_class(model: TritonSubject, entry: Path, tree: ast.Module) -> Findings:
-    classes = [each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == _CLASS]
-    if not defines(tree, _CLASS):
-        cause = f"The code has no class {_CLASS}, which Triton looks for."
-        yield model.error(_CODE, cause, model.show(entry), f"Name the model's class {_CLASS}.")
+    classes = [
+        each for each in tree.body if isinstance(each, ast.ClassDef) and each.name == MODEL_CLASS
+    ]
+    if not defines(tree, MODEL_CLASS):
+        cause = f"The code has no class {MODEL_CLASS}, which Triton looks for."
+        yield model.error(_CODE, cause, model.show(entry), f"Name the model's class {MODEL_CLASS}.")
     elif classes and not (
         classes[-1].bases or classes[-1].decorator_list or defines(tree, "execute")
     ):
         place = f"{model.show(entry)}:{classes[-1].lineno}"
         yield model.error(
-            _CODE, f"{_CLASS} has no execute method.", place, "Add execute(self, requests)."
+            _CODE, f"{MODEL_CLASS} has no execute method.", place, "Add execute(self, requests)."
         )
 
 
@@ -220,7 +218,7 @@ def _check_environment(
         cause = f"{file} has no bin/activate at its top, which Triton runs."
         yield model.error(_ENVIRONMENT, cause, file, "Pack it with conda-pack.")
     # A model's own stub is built for the environment, with whatever pybind11 its owner chose.
-    if release is None or is_present(model.folder / _STUB):
+    if release is None or is_present(model.folder / OWN_STUB):
         return
     yield from _check_libstdcxx(model, file, environment)
     python = facts.bundled_version("python", release)
