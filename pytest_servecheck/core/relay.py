@@ -7,6 +7,7 @@ is the auth proxy: it passes a connection that starts with the key to a port on 
 from __future__ import annotations
 
 import hmac
+import mmap
 import os
 import socket
 import struct
@@ -93,8 +94,11 @@ def _copy(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         if sink.family in (socket.AF_INET, socket.AF_INET6):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for chunk in iter(lambda: source.recv(_CHUNK), b""):
-            sink.sendall(chunk)
+        # A new buffer for each chunk creeps through the heap, which in a container looks like the
+        # server's leak. Of this one, only the pages that were written to take memory.
+        buffer = memoryview(mmap.mmap(-1, _CHUNK))
+        for size in iter(lambda: source.recv_into(buffer), 0):
+            sink.sendall(buffer[:size])
     with suppress(OSError):
         sink.shutdown(socket.SHUT_WR)
 

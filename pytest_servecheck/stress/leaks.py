@@ -94,7 +94,8 @@ class MemoryWatch:
 
     def drive(self, workload: Workload[Any], demand: Demand) -> Spell:
         """Its requests are numbered on from those of the last spell."""
-        self._look()
+        if not self.requests:
+            self._look()
         spell = drive(workload, replace(demand, first=self.requests), self._look)
         self.requests, self.seconds = self.requests + spell.requests, self.seconds + spell.seconds
         self._look()
