@@ -20,11 +20,12 @@ from pytest_servecheck.core.signature import InputHint, Signature
 from pytest_servecheck.core.tensors import DTYPES, FLOATS, Array, Tensors, TensorSpec, bytes_tensor
 from pytest_servecheck.user_models.samples import cast
 from pytest_servecheck.user_models.signature import bad_setting, fits
+from pytest_servecheck.user_models.sounds import wav
 from pytest_servecheck.user_models.texts import WORDS
 from pytest_servecheck.user_models.tf_example import serialized_example
 
 MAX_REQUEST_BYTES = 2**29
-Text = Literal["words", "image", "number", "json", "base64", "known"]
+Text = Literal["words", "image", "number", "json", "base64", "known", "wav", "wav-base64"]
 Floats = Literal["small", "signed", "tens", "whole"]
 
 # A short sentence, a small and a usual image, one element, and a second of speech.
@@ -85,6 +86,7 @@ def recipes(signature: Signature, settings: ModelSettings) -> Iterator[Recipe]:
     yield Recipe(unequal=True)
     yield Recipe(floats="whole")
     yield from (Recipe(text="known", word=n) for n in range(len(signature.words)))
+    yield from (Recipe(1, text=text) for text in ("wav", "wav-base64"))
 
 
 def generate(
@@ -277,6 +279,8 @@ def _text(kind: Text, random: np.random.RandomState) -> bytes:
         return _png(random)
     if kind == "base64":
         return base64.b64encode(_png(random))
+    if kind in ("wav", "wav-base64"):
+        return wav(random) if kind == "wav" else base64.b64encode(wav(random))
     if kind == "number":
         return str(random.randint(1, 100)).encode()
     words = "the {} by the {} and a {}".format(*random.choice(WORDS, 3))
