@@ -21,7 +21,7 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.masking import hide
 from pytest_servecheck.core.model_settings import BaselineModels, ModelRepository, ModelSettings
-from pytest_servecheck.core.requirements import requirement_lines
+from pytest_servecheck.core.requirements import Locate, package_of, requirement_lines
 from pytest_servecheck.core.secret_values import (
     VARIABLE,
     Secret,
@@ -56,7 +56,8 @@ Framework = Literal["onnx", "torch", "tensorflow", "paddle"]
 
 def _requirements(texts: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
     folder = from_settings_file(Path(), info)
-    return tuple(line for text in texts for line in requirement_lines(text.strip(), folder))
+    locate = (info.context or {}).get("locate", Path)
+    return tuple(line for text in texts for line in requirement_lines(text.strip(), folder, locate))
 
 
 def _program(text: str, info: ValidationInfo) -> str:
@@ -88,6 +89,7 @@ class TargetSettings(Table):
     # A process.
     python: Annotated[str, AfterValidator(_program)] | None = None
     requirements: Annotated[OneOrMore[str], AfterValidator(_requirements)] = ()
+    skip_requirements: OneOrMore[Annotated[str, AfterValidator(package_of)]] = ()
     # A container.
     image: str | None = None
     entrypoint: OneOrMore[str] | None = None
@@ -182,6 +184,9 @@ class Settings(TargetSettings):
             models[model] = models.get(model, own).overlaid_with(own)
         if self.request:
             models = {model: own.narrowed_to(self.request) for model, own in models.items()}
+        if skipped := update.get("skip_requirements"):
+            listed = update.get("requirements", ())
+            update["requirements"] = tuple(e for e in listed if package_of(e) not in skipped)
         return TargetSettings().model_copy(update={**update, "models": models, "stress": stress})
 
 
@@ -192,7 +197,7 @@ def find_settings(start: Path) -> tuple[Settings, Path | None]:
     """
     for folder in (start, *start.parents):
         file = folder / "pyproject.toml"
-        table = _read_table(file) if file.is_file() else None
+        table = read_table(file) if file.is_file() else None
         if table is not None:
             settings = validate_settings(table, folder, f"{file}, [tool.servecheck]")
             for each in (settings, *settings.targets.values()):
@@ -201,9 +206,9 @@ def find_settings(start: Path) -> tuple[Settings, Path | None]:
     return Settings(), None
 
 
-def validate_settings(table: object, folder: Path, origin: str) -> Settings:
+def validate_settings(table: object, folder: Path, origin: str, locate: Locate = Path) -> Settings:
     try:
-        return Settings.model_validate(table, context={"folder": folder})
+        return Settings.model_validate(table, context={"folder": folder, "locate": locate})
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
@@ -222,7 +227,7 @@ def expand_variables(table: Mapping[str, str], key: str) -> dict[str, str]:
     return {name: VARIABLE.sub(value, text) for name, text in table.items()}
 
 
-def _read_table(file: Path) -> object:
+def read_table(file: Path) -> object:
     try:
         document = read_toml(file)
     except UnicodeDecodeError:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,7 +16,7 @@ from uv import find_uv_bin
 from pytest_servecheck.core.errors import SetupError, meaning_of
 from pytest_servecheck.core.launch import Progress
 from pytest_servecheck.core.masking import mask
-from pytest_servecheck.core.requirements import CONSTRAINT
+from pytest_servecheck.core.requirements import CONSTRAINT, requirement_lines
 from pytest_servecheck.core.text import last_lines
 from pytest_servecheck.environments.cache import MOVE_THE_CACHE, cache_root, cached
 from pytest_servecheck.environments.index import uv_index_settings
@@ -93,7 +94,7 @@ def python_environment(
     `pins` are installed first, and each stays unless a requirement needs another version.
     """
     wanted = sorted(set(requirements))
-    identity = [str(python.executable), list(map(_with_content, wanted)), *pins]
+    identity = [str(python.executable), sorted(map(with_content, wanted)), *pins]
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def build(folder: Path) -> None:
@@ -114,14 +115,20 @@ def python_environment(
     return cached(f"python{python.version}-{digest}", build, progress)
 
 
-def _with_content(requirement: str) -> str:
+def with_content(requirement: str) -> str:
     """A wheel that is built anew under the same name is another requirement."""
     place = requirement.removeprefix(CONSTRAINT)
     if not place.startswith("file://"):
         return requirement
     file = Path(unquote(urlsplit(place).path))
     try:
-        return f"{requirement} {hashlib.sha256(file.read_bytes()).hexdigest()}"
+        content = file.read_bytes()
+        if place != requirement:
+            # A file of constraints may name further ones.
+            with suppress(ValueError, RecursionError):
+                lines = requirement_lines(f"-r {file.name}", file.parent)
+                content += repr([with_content(e) for e in lines]).encode()
+        return f"{requirement.removesuffix(place)}{file.name} {hashlib.sha256(content).hexdigest()}"
     except OSError as error:
         cause = f"The requirement {file} cannot be read: {error.strerror}."
         raise SetupError(

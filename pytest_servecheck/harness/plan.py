@@ -87,6 +87,7 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
     home = file.parent if file else folder
     named = tuple(name for name in settings.targets if name != settings.baseline)
     specs = settings.target or named or (DEFAULT_TARGET,)
+    settings = _with_other_servers(settings, (*specs, settings.baseline))
     targets = [
         target
         for spec in specs
@@ -111,6 +112,20 @@ def make_plan(given: Mapping[str, object], folder: Path) -> Plan:
             "Name a target or a report. If a variable stands there, it is not set.",
         )
     return plan
+
+
+def table_name(name: str) -> str:
+    """A target NAME=SPEC has the table NAME, and runs SPEC."""
+    return name.partition("=")[0]
+
+
+def _with_other_servers(settings: Settings, specs: Sequence[str]) -> Settings:
+    further = {
+        each: table.model_copy(update={"spec": each.partition("=")[2]})
+        for each in specs
+        if each not in settings.targets and (table := settings.targets.get(table_name(each)))
+    }
+    return settings.model_copy(update={"targets": {**settings.targets, **further}})
 
 
 def _with_baseline(plan: Plan, typed: Settings, home: Path, origin: Path) -> Plan:

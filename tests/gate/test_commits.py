@@ -50,7 +50,7 @@ def baseline(tmp_path):
         before = everything(tmp_path)
         home = tmp_path.with_name(f"{tmp_path.name}-copy")
         shutil.rmtree(home, ignore_errors=True)
-        take.checkout = found = check_out(plan.committed, plan.targets[0], here, home)
+        take.checkout = found = check_out(plan, here, home)
         assert everything(tmp_path) == before
         files = read_all({".": Path(found.folder)})
         return {name.removeprefix("./"): data for name, data in files.items()}, found.shared

@@ -20,6 +20,7 @@ from pytest_servecheck.diagnosis.inspection import existing
 from pytest_servecheck.diagnosis.inspector import inspector_named
 from pytest_servecheck.harness.boot import places_for_models
 from pytest_servecheck.harness.commits.git import Git
+from pytest_servecheck.harness.commits.server import as_committed
 from pytest_servecheck.harness.commits.sharing import share_ignored
 from pytest_servecheck.harness.commits.tree import Tree, is_in, path_in
 from pytest_servecheck.harness.plan import Plan, with_models
@@ -35,6 +36,8 @@ class Checkout:
     pinned: str
     # What the baseline got from the working tree, as the candidate did.
     shared: list[str]
+    # The copies of the settings and of their files, by their paths in the working tree.
+    files: dict[str, str]
 
 
 def check_out_once(plan: Plan, run: RunFolder, here: Path) -> Checkout:
@@ -42,13 +45,11 @@ def check_out_once(plan: Plan, run: RunFolder, here: Path) -> Checkout:
     note = run.path / "checkout.json"
     if note.exists():
         return Checkout(**json.loads(note.read_bytes()))
-    baseline = plan.targets[0]
-    models = baseline.settings.model_repository
-    assert plan.committed
+    models = plan.targets[0].settings.model_repository
     assert isinstance(models, Path)
     try:
         home = run.model_folder(run.workspace("commit"), models, places_for_models()).path
-        checkout = check_out(plan.committed, baseline, here, home)
+        checkout = check_out(plan, here, home)
         write_atomically(note, json.dumps(asdict(checkout)))
     except OSError as error:
         raise SetupError(f"The models of {plan.committed} cannot be copied: {error}.") from None
@@ -56,14 +57,17 @@ def check_out_once(plan: Plan, run: RunFolder, here: Path) -> Checkout:
 
 
 def with_checkout(plan: Plan, checkout: Checkout) -> Plan:
-    baseline = with_models(plan.targets[0], Path(checkout.folder))
+    copies = {Path(now): Path(then) for now, then in checkout.files.items()}
+    baseline = with_models(as_committed(plan, copies.get), Path(checkout.folder))
     pinned = {"baseline_models": f"--servecheck-baseline-models={checkout.pinned}"}
     options = {**plan.repeat_options, **pinned}
     return replace(plan, targets=(baseline, *plan.targets[1:]), repeat_options=options)
 
 
-def check_out(wanted: GitModels, target: Target, here: Path, home: Path) -> Checkout:
-    """`target` has the working tree's folder of models. The copy goes below `home`."""
+def check_out(plan: Plan, here: Path, home: Path) -> Checkout:
+    """The plan's baseline has the working tree's folder of models. The copy goes below `home`."""
+    wanted, target = plan.committed, plan.targets[0]
+    assert wanted
     assert isinstance(target.settings.model_repository, Path)
     models = existing(target.settings.model_repository)
     git, path = _locate(models, here)
@@ -86,13 +90,35 @@ def check_out(wanted: GitModels, target: Target, here: Path, home: Path) -> Chec
         if os.path.realpath(then) == str(then):
             now = models if other == old_path else git.top / other
             shared += share_ignored(now, then, holds_models=then == copy.resolve() and not is_one)
+    files, lacking = _server_files(plan, tree)
+    shared += lacking
     names = (each if (name := path_in(git.top, each)) is None else name for each in shared)
     return Checkout(
         folder=str(copy),
         label=f"{wanted}, commit {commit[:10]}",
         pinned=str(replace(wanted, ref=commit)),
         shared=sorted({printable(str(name)) for name in names}),
+        files=files,
     )
+
+
+def _server_files(plan: Plan, tree: Tree) -> tuple[dict[str, str], list[Path]]:
+    """The copies of those that say what the server gets, and those that the commit lacks."""
+    files: dict[str, str] = {}
+    lacking: list[Path] = []
+
+    def committed(path: Path) -> Path | None:
+        if name := path_in(tree.top, path):
+            tree.write(name)
+            if (tree.folder / name).exists():
+                files[str(path)] = str(tree.folder / name)
+                return tree.folder / name
+        if path != plan.settings_file:
+            lacking.append(path)
+        return None
+
+    as_committed(plan, committed)
+    return files, lacking
 
 
 def _locate(models: Path, here: Path) -> tuple[Git, str]:

@@ -53,6 +53,8 @@ class MLServer(PackagedServer):
         }
     )
 
+    own_packages = ("mlserver-sklearn", *repository.runtimes_among(repository.RUNTIMES))
+
     layout = staticmethod(layout.layout)
     code_at_load = staticmethod(repository.code_at_load)
     find_models = staticmethod(repository.find_models)
@@ -67,7 +69,8 @@ class MLServer(PackagedServer):
 
     def plugins(self, target: Target, options: StartOptions) -> list[str]:
         models = target.settings.model_repository if options.release_defaults else None
-        return repository.runtimes_named(models) if isinstance(models, Path) else []
+        named = repository.runtimes_named(models) if isinstance(models, Path) else []
+        return [*named, *repository.runtimes_among(target.settings.skip_requirements)]
 
     def launch_spec(
         self, target: Target, site: Site, options: StartOptions, progress: Progress

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_servecheck.artifacts.files import deployed
@@ -25,7 +25,7 @@ from pytest_servecheck.servers.mlserver.entries import (
 from pytest_servecheck.servers.mlserver.runtime_inputs import with_inputs
 
 # Seldon's own, which share the server's version. Any other name is the user's to install.
-_RUNTIMES = {
+RUNTIMES = {
     f"mlserver_{name}"
     for name in (
         *("alibi_detect", "alibi_explain", "catboost", "huggingface", "lightgbm", "mlflow"),
@@ -70,7 +70,11 @@ def shared_files(repository: Path) -> Files:
 
 def runtimes_named(repository: Path) -> list[str]:
     """Their packages, as an index knows them."""
-    named = {entry.package for entry in find_entries(repository)} & _RUNTIMES
+    return runtimes_among(entry.package for entry in find_entries(repository))
+
+
+def runtimes_among(packages: Iterable[str]) -> list[str]:
+    named = {each.replace("-", "_") for each in packages} & RUNTIMES
     return sorted(name.replace("_", "-") for name in named)
 
 

@@ -16,7 +16,7 @@ from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.launch import LaunchSpec, Progress, StartOptions
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import NotRun, Unsupported
-from pytest_servecheck.core.requirements import package_of
+from pytest_servecheck.core.requirements import package_of, parsed
 from pytest_servecheck.core.settings import expand_variables
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.target import Target, image_of
@@ -46,6 +46,8 @@ class PackagedServer(ServerKind):
     official_image: str
     # The file in a virtual environment's `bin` that starts it.
     program: str
+    # The maker's plugins, which share its version.
+    own_packages: tuple[str, ...] = ()
     loads_at_start = False
 
     def expand(self, target: Target) -> list[Target]:
@@ -79,7 +81,10 @@ class PackagedServer(ServerKind):
 
     def fits_local(self, requirement: str) -> bool:
         """The target decides the version of the server, and with it that of its plugins."""
-        return package_of(requirement).partition("-")[0] != self.name
+        package, wanted = package_of(requirement), parsed(requirement)
+        if package == self.name:
+            return bool(wanted and not wanted.specifier and not wanted.url)
+        return package not in self.own_packages
 
     def describe(self, target: Target) -> str:
         if target.in_container:
