@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.target import baseline_name
@@ -19,11 +19,13 @@ def stored_baselines(stored: StoredReport, chosen: str, specs: Collection[str]) 
     return {spec: s.renamed(baseline_name(s.target.spec, specs)) for spec, s in found.items()}
 
 
-def gated(report: Report, gates: Iterable[tuple[Gate, Side]]) -> Report:
+def gated(report: Report, gates: Iterable[tuple[Gate, Side]], doubts: Sequence[str] = ()) -> Report:
     """`report` with each candidate's verdict, and with the baselines before the candidates."""
     gates = list(gates)
     conclusions = [gate.conclude(side) for gate, side in gates]
     verdicts = [verdict for verdict, _ in conclusions]
+    for verdict in verdicts if doubts else ():
+        verdict.errors, verdict.safe = [*verdict.errors, *doubts], False
     baselines = {gate.baseline.target.spec: gate.baseline for gate, _ in gates}.values()
     results = [r for side in baselines for r in side.results.values() if report.selected.keeps(r)]
     changes = {

@@ -42,11 +42,12 @@ class Gate:
         self, baseline: Side, candidate: str, recordings: Path, settings: Settings
     ) -> None:
         """`recordings` is the candidate's folder of saved tensors."""
+        # While a live one still runs, it is replaced as its results come.
         self.baseline = baseline
         self._strict, self._limits = settings.strict, settings.max_ratio
         name = candidate if candidate in settings.targets else None
         self._models = settings.for_target(name).models
-        self._outputs = OutputsJudge(baseline, recordings, settings.max_ratio)
+        self._recordings = recordings
         self._acceptances = Acceptances(settings.accept, self._models)
         self._judged: dict[str, Judgement] = {}
 
@@ -60,7 +61,8 @@ class Gate:
         found = compare_timed(new, found)
         if new.rule == OUTPUTS:
             settings = self._models.get(new.model or "") or ModelSettings()
-            found = self._outputs.judge(old, new, found.change, target, settings)
+            outputs = OutputsJudge(self.baseline, self._recordings, self._limits)
+            found = outputs.judge(old, new, found.change, target, settings)
         found = self._with_step(old, new, found)
         found = allow_for_hosting(old, new, found, target, strict=self._strict)
         if new.rule != OUTPUTS and found.blocks and not (self._strict and new.symptom):

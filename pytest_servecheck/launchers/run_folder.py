@@ -1,4 +1,7 @@
-"""The temporary folder of one run, which its workers share. The logs in it outlive the run."""
+"""The temporary folder of one run on one machine, which its workers there share.
+
+The logs in it outlive the run.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,17 @@ import hashlib
 import itertools
 import os
 import shutil
+import socket
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from pytest_servecheck.core.errors import SetupError
+from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.quiet import Quiet
 from pytest_servecheck.core.text import file_name
 from pytest_servecheck.launchers.base import CONTAINER_MARKER, Workspace
@@ -29,6 +34,8 @@ KEPT_RUNS = 10
 _EXTERNAL_PREFIX = "servecheck-models-"
 # In the run's scratch folder: an image whose servers may have left files that belong to root.
 IMAGE_NOTE = "image"
+# A worker holds N.seat for as long as it lives. Workers come and go under the other lock.
+_SEAT, _SEATING = ".seat", "seating.lock"
 
 
 class RunFolder:
@@ -36,6 +43,7 @@ class RunFolder:
         self.path = path
         # The system drops the lock when its holder dies, so a free lock means a dead run.
         self._lock = FileLock(path / "alive.lock", thread_local=False)
+        self._seat: BaseFileLock | None = None
         self.quiet = Quiet(path)
         self._servers = itertools.count(1)
         self._model_spaces: dict[Path | None, Path] = {}
@@ -44,14 +52,54 @@ class RunFolder:
 
     @classmethod
     def create(cls, prefix: str = _PREFIX, parent: Path | None = None) -> RunFolder:
-        try:
+        with _naming_the_folder():
             run = cls(Path(tempfile.mkdtemp(prefix=prefix, dir=parent)))
             run._lock.acquire()
             (run.path / "logs").mkdir()
-        except OSError as error:
-            cause = f"The temporary folder cannot be written: {error}."
-            raise SetupError(cause, "Set TMPDIR to a writable folder with room.") from None
         return run
+
+    @classmethod
+    def join(cls, theirs: Path, their_machine: str) -> tuple[RunFolder, int]:
+        """For a worker, which is given the controller's folder: its machine's, and its seat there.
+
+        The seat is the lowest number that no other worker of this machine has.
+        """
+        machine = socket.gethostname()
+        with _naming_the_folder():
+            if machine == their_machine and _is_ours(theirs):
+                run = cls(theirs)
+            else:
+                # The machines of a cluster may share their temporary folder.
+                run = cls(Path(tempfile.gettempdir(), f"{theirs.name}-{_digest(machine)[:6]}"))
+                run.path.mkdir(mode=0o700, exist_ok=True)
+                if not _is_ours(run.path):
+                    raise FileExistsError(f"{run.path} is another user's")
+            with FileLock(run.path / _SEATING):
+                seats = (run.path / f"{number}{_SEAT}" for number in itertools.count())
+                seat = next(each for each in seats if not is_held(each))
+                run._seat = FileLock(seat, thread_local=False)
+                run._seat.acquire()
+            (run.path / "logs").mkdir(exist_ok=True)
+        return run, int(seat.stem)
+
+    def leave(self) -> None:
+        """For a worker. Where there is no controller, the last one tidies up."""
+        assert self._seat
+        with suppress(OSError), FileLock(self.path / _SEATING):
+            self._seat.release()
+            if not self.is_live():
+                self.close()
+
+    def once(self, name: str, make: Callable[[], str]) -> str:
+        """The first of this machine's processes to ask makes the text for all."""
+        file = self.path / "scratch" / f"once-{_digest(name)[:16]}"
+        with FileLock(self.path / f"{file.name}.lock"):
+            if not file.exists():
+                text = make()
+                with _naming_the_folder():
+                    file.parent.mkdir(exist_ok=True)
+                    write_atomically(file, text)
+        return file.read_bytes().decode()
 
     def workspace(self, label: str) -> Workspace:
         server = f"{os.getpid()}-{next(self._servers)}"
@@ -73,26 +121,22 @@ class RunFolder:
         space = self._model_spaces[repository]
         return ModelFolder(space / workspace.scratch.name / "models", space / "copies")
 
-    def logs(self) -> list[Path]:
+    def logs(self, *, of_this_process: bool = False) -> list[Path]:
         """A start that was refused, as for a GPU, leaves an empty one."""
-        return [log for log in (self.path / "logs").iterdir() if log.stat().st_size]
+        logs = [log for log in (self.path / "logs").glob("*.log") if log.stat().st_size]
+        own = str(os.getpid())
+        return [log for log in logs if not of_this_process or log.stem.split("-")[-2] == own]
 
     def is_first_to(self, action: str) -> bool:
         """True for just one of the workers that ask."""
         try:
-            (self.path / f"{hashlib.sha256(action.encode()).hexdigest()}.done").touch(
-                exist_ok=False
-            )
+            (self.path / f"{_digest(action)}.done").touch(exist_ok=False)
         except FileExistsError:
             return False
         return True
 
     def is_live(self) -> bool:
-        try:
-            with self._lock.acquire(timeout=0):
-                return False
-        except Timeout:
-            return True
+        return any(map(is_held, [Path(self._lock.lock_file), *self.path.glob(f"*{_SEAT}")]))
 
     def sweep(self) -> bool:
         """Remove what this run's servers left. False if they left nothing."""
@@ -121,7 +165,8 @@ class RunFolder:
             # The run that knew of one may have gone with the temporary folder, at a reboot.
             for old in runs(_EXTERNAL_PREFIX, place):
                 with suppress(OSError):
-                    if not old.is_live():
+                    # A worker that has left may have made one for this run.
+                    if not (old.is_live() or (self.path / "scratch" / old.path.name).exists()):
                         shutil.rmtree(old.path)
             external = self._external_folders[place] = RunFolder.create(_EXTERNAL_PREFIX, place)
             (self.path / "scratch" / external.path.name).symlink_to(external.path)
@@ -133,10 +178,8 @@ def runs(prefix: str = _PREFIX, parent: Path | None = None) -> Iterator[RunFolde
     found = []
     for path in (parent or Path(tempfile.gettempdir())).glob(f"{prefix}*"):
         with suppress(OSError):
-            status = path.lstat()
-            ours = not hasattr(os, "getuid") or status.st_uid == os.getuid()
             # A run makes "logs" once it holds its lock; until then it would look dead.
-            if ours and not path.is_symlink():
+            if _is_ours(path):
                 found.append(((path / "logs").stat().st_mtime, path))
     return (RunFolder(path) for _, path in sorted(found, reverse=True))
 
@@ -153,6 +196,32 @@ def reap_dead_runs(keep_logs: int = KEPT_RUNS) -> int:
                 if dead > keep_logs:
                     shutil.rmtree(run.path)
     return swept
+
+
+def is_held(lock: Path) -> bool:
+    """The system drops a lock when its holder dies."""
+    with suppress(Timeout), FileLock(lock, timeout=0):
+        return False
+    return True
+
+
+def _is_ours(folder: Path) -> bool:
+    if os.path.islink(folder) or not os.path.isdir(folder):  # noqa: PTH112, PTH114
+        return False
+    return not hasattr(os, "getuid") or folder.stat().st_uid == os.getuid()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+@contextmanager
+def _naming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = f"The temporary folder cannot be written: {error}."
+        raise SetupError(cause, "Set TMPDIR to a writable folder with room.") from None
 
 
 def _remove_folder(folder: Path, image: str | None) -> None:

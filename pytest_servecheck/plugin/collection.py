@@ -15,7 +15,7 @@ from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.suite import CheckFile, check_files
 from pytest_servecheck.plugin import suite_fixtures
 from pytest_servecheck.plugin.internals import without_autouse_fixtures
-from pytest_servecheck.plugin.manifest import write_manifest, write_selected
+from pytest_servecheck.plugin.manifest import entries_of, write_manifest, write_selected
 from pytest_servecheck.plugin.selection import Selection
 from pytest_servecheck.plugin.state import CHECK, Run, parameters_of, target_of
 from pytest_servecheck.report.records import OUTPUTS, Selected
@@ -170,7 +170,7 @@ class Collection:
         selected = Selected(deselected=everywhere, deselected_on=by_target, left_out=left_out)
         try:
             write_selected(selected, self._run.folder)
-            write_manifest(session.items, self._run.folder)
+            write_manifest(entries_of(session.items), self._run.folder)
         except OSError as error:
             lack = no_room(error, self._run.folder.path.parent)
             raise pytest.UsageError(f"servecheck: {lack}") from None

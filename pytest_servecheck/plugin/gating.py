@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,6 +33,9 @@ class Gating:
         """Raises BadInput, so that a baseline that cannot be used stops the run at its start."""
         self._run = run
         self._gates: dict[str, Gate] = {}
+        # What a live baseline has reported so far, and the gates that have seen all of that.
+        self._live: dict[str, Result] = {}
+        self._informed: set[str] = set()
         self._stored = self._adopt(*run.plan.stored_baseline) if run.plan.stored_baseline else {}
 
     def show(
@@ -40,19 +43,22 @@ class Gating:
         result: Result,
         report: pytest.TestReport,
         targets: Mapping[str, TargetRecord],
-        results: Iterable[Result],
     ) -> None:
-        """Change `report`. `results` are those so far, which hold all of a live baseline's."""
+        """Change `report`. A live baseline has given all its results for that model by now."""
         if str(report.outcome) == "rerun":
             # pytest-rerunfailures has set this attempt aside, and the next one is judged.
             return
         target = targets[result.target]
         if target.is_baseline:
+            self._live[result.selector] = result
+            self._informed.clear()
             if report.failed and not is_broken(result):
                 _expect_failure(report, "fails on the baseline")
             return
-        gate = self._gate(target.spec, targets, results)
-        if not (gate.baseline.has_started and target.version):
+        gate = self._gate(target.spec, targets)
+        # A worker or shard with only new models has no need to start the baseline.
+        old = gate.baseline
+        if not target.version or (not old.has_started and old.counterpart(result)):
             return
         judgement = gate.judge(result, target)
         judged, said = judgement.result, judgement.said
@@ -75,8 +81,11 @@ class Gating:
         shown = {"outcome": judged.outcome.value, "change": judged.change}
         vars(report).setdefault("servecheck", {})["gate"] = shown
 
-    def conclude(self, report: Report) -> Report:
+    def conclude(self, report: Report, doubts: Sequence[str]) -> Report:
+        """With any `doubts`, there is no verdict."""
         targets = {target.spec: target for target in report.targets}
+        self._live = by_selector(report.results, self._run.plan.targets[0].spec)
+        self._informed.clear()
         for planned in filter(has_models, self._run.plan.targets):
             own = by_selector(report.results, planned.spec).values()
             targets[planned.spec].model_files = _unrecorded_files(planned, own)
@@ -85,7 +94,7 @@ class Gating:
             baseline.models_from, baseline.shared_files = checkout.label, checkout.shared
         gates = [
             (
-                self._gate(spec, targets, report.results),
+                self._gate(spec, targets),
                 Side(
                     target,
                     by_selector(report.results, spec),
@@ -97,17 +106,18 @@ class Gating:
             for spec, target in targets.items()
             if not target.is_baseline
         ]
-        return gated(report, gates)
+        return gated(report, gates, doubts)
 
-    def _gate(
-        self, spec: str, targets: Mapping[str, TargetRecord], results: Iterable[Result]
-    ) -> Gate:
-        if spec not in self._gates:
-            folder = self._run.recorder.folder
-            if (baseline := self._stored.get(spec)) is None:
-                [live] = (target for target in targets.values() if target.is_baseline)
-                baseline = Side(live, by_selector(results, live.spec), folder)
-            self._gates[spec] = Gate(baseline, spec, folder, self._run.plan.settings)
+    def _gate(self, spec: str, targets: Mapping[str, TargetRecord]) -> Gate:
+        if spec not in self._informed:
+            plan, folder = self._run.plan, self._run.recorder.folder
+            baseline = self._stored.get(spec) or Side(
+                targets[plan.targets[0].spec], self._live, folder
+            )
+            if spec not in self._gates:
+                self._gates[spec] = Gate(baseline, spec, folder, plan.settings)
+            self._gates[spec].baseline = baseline
+            self._informed.add(spec)
         return self._gates[spec]
 
     def _adopt(self, path: Path, chosen: str) -> dict[str, Side]:

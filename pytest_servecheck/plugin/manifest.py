@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
 import pytest
 
 from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.launchers.run_folder import RunFolder
-from pytest_servecheck.plugin.state import CHECK, target_of
+from pytest_servecheck.plugin.state import CHECK, parameters_of, target_of
 from pytest_servecheck.report.records import Selected
 
 _FILE = "collected.json"
@@ -27,16 +28,27 @@ class Entry:
     # The user's model that the check is about, and whether that has to answer a request.
     model: str = ""
     must_answer: bool = False
+    # The models that this one calls.
+    calls: Sequence[str] = ()
 
 
-def write_manifest(items: Iterable[pytest.Item], run: RunFolder) -> None:
+def entries_of(items: Iterable[pytest.Item]) -> dict[str, Entry]:
+    """By node id, for those that use a server."""
     entries = {}
     for item in items:
-        if target := target_of(item):
-            check = item.stash.get(CHECK, None)
-            fields = [check.rule.id, check.case, check.model, check.must_answer] if check else []
-            entries[item.nodeid] = [target.spec, *fields]
-    write_atomically(run.path / _FILE, json.dumps(entries))
+        if check := item.stash.get(CHECK, None):
+            calls = parameters_of(item)["model"].depends_on if check.model else ()
+            entries[item.nodeid] = Entry(
+                check.target.spec, check.rule.id, check.case, check.model, check.must_answer, calls
+            )
+        elif target := target_of(item):
+            entries[item.nodeid] = Entry(target.spec)
+    return entries
+
+
+def write_manifest(entries: Mapping[str, Entry], run: RunFolder) -> None:
+    rows = {nodeid: astuple(entry) for nodeid, entry in entries.items()}
+    write_atomically(run.path / _FILE, json.dumps(rows))
 
 
 def read_manifest(run: RunFolder) -> dict[str, Entry]:
@@ -54,3 +66,7 @@ def read_selected(run: RunFolder, settings: Settings) -> Selected:
     file = run.path / _DESELECTED
     selected = Selected.model_validate_json(file.read_bytes()) if file.exists() else Selected()
     return selected.model_copy(update={"only": list(settings.only), "rules": list(settings.rule)})
+
+
+def manifest_files(run: RunFolder) -> list[Path]:
+    return [file for name in (_DESELECTED, _FILE) if (file := run.path / name).exists()]

@@ -15,13 +15,13 @@ from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.harness.pool import NOT_STARTED
+from pytest_servecheck.plugin.controller import Controller
 from pytest_servecheck.plugin.early_end import LISTING_OPTIONS
 from pytest_servecheck.plugin.gating import Gating
 from pytest_servecheck.plugin.headline import give_headline
 from pytest_servecheck.plugin.junit import JunitProperties
 from pytest_servecheck.plugin.manifest import Entry, read_manifest, read_selected
 from pytest_servecheck.plugin.state import Run
-from pytest_servecheck.plugin.stopping import stop_workers
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
 from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
 from pytest_servecheck.report.terminal import summary_lines
@@ -30,8 +30,8 @@ from pytest_servecheck.user_models.catalog import backends_used
 
 
 class Reporting:
-    def __init__(self, run: Run, config: pytest.Config) -> None:
-        self._run = run
+    def __init__(self, run: Run, config: pytest.Config, controller: Controller) -> None:
+        self._run, self._controller = run, controller
         self._only_lists = any(config.getoption(name, False) for name in LISTING_OPTIONS)
         self._header = [
             f"servecheck: {target.spec} is {target.kind.describe(target)}"
@@ -82,7 +82,7 @@ class Reporting:
         self._take(report)
         if self._gating and "result" in getattr(report, "servecheck", {}):
             result = self._results[report.nodeid]
-            self._gating.show(result, report, self._targets, self._results.values())
+            self._gating.show(result, report, self._targets)
         if report.nodeid in self._results:
             self._junit.add(self._results[report.nodeid], report)
         if report.nodeid in self._collected():
@@ -90,8 +90,6 @@ class Reporting:
             if report.when == "call" or report.failed:
                 self._stop_without_room()
         yield
-        if self._session.shouldfail:
-            stop_workers(self._run)
 
     def _stop_without_room(self) -> None:
         if not self._lack_of_room and (lack := lack_of_room()):
@@ -123,7 +121,10 @@ class Reporting:
         if self._only_lists or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         report = self._reconcile()
-        self._report = report = self._gating.conclude(report) if self._gating else report
+        if doubts := self._controller.join_findings(report):
+            report.passed = False
+            report.problems += doubts
+        self._report = report = self._gating.conclude(report, doubts) if self._gating else report
         if folder := self._run.plan.settings.report:
             # The logs first, so that the report can tell of their loss.
             with _failing(report, f"Copying the logs to {folder}"):

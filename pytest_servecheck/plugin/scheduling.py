@@ -1,41 +1,52 @@
-"""Share the targets out among xdist's workers. Its default would start every target on each."""
+"""Hand groups of tests to xdist's workers. Its default would start every target on each."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
-from pytest_servecheck.core.rule import area_of
-from pytest_servecheck.plugin.manifest import Entry, read_manifest
-from pytest_servecheck.plugin.state import RUN, Run
+from pytest_servecheck.plugin.controller import Controller
+from pytest_servecheck.plugin.manifest import read_manifest
+from pytest_servecheck.plugin.splitting import Group, worker_groups
+from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.plugin.worker import WORKER
 
-RUN_FOLDER_INPUT = "servecheck_run_folder"
+
+def own_items(item: pytest.Item) -> list[pytest.Item]:
+    """`item`, which is running, and those that this process is sure to run after it, in order."""
+    items: list[pytest.Item] = item.session.items
+    if worker := item.config.stash.get(WORKER, None):
+        group = worker.group_of(item.nodeid)
+        items = [each for each in items if each.nodeid in group]
+    return items[items.index(item) :]
 
 
 class Scheduling:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[RUN_FOLDER_INPUT] = str(self._run.folder.path)
+    def __init__(self, run: Run, controller: Controller) -> None:
+        self._run, self._controller = run, controller
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
         if config.getoption("dist") == "each":
             raise pytest.UsageError("servecheck: --dist=each would repeat every check. Use -n N.")
-        return TargetScheduler(config, log, self._run)
+        return TargetScheduler(config, log, self._run, self._controller)
 
 
 class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
-    def __init__(self, config: pytest.Config, log: Any, run: Run) -> None:
+    assigned_work: dict[Any, dict[str, dict[str, bool]]]
+
+    def __init__(self, config: pytest.Config, log: Any, run: Run, controller: Controller) -> None:
         super().__init__(config, log)
-        self._run = run
+        self._run, self._controller = run, controller
+
+    def schedule(self) -> None:
+        """xdist dismisses the last workers if there is too little work, so the hosts come first."""
+        ranked = sorted(self.assigned_work, key=lambda node: not self._controller.is_host(node))
+        self.assigned_work = {node: self.assigned_work[node] for node in ranked}
+        super().schedule()
 
     def remove_node(self, node: Any) -> str | None:
         """xdist would hand the test that killed a worker to the next one, and kill that too."""
@@ -52,53 +63,38 @@ class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
         super().remove_node(node)
         return crashed
 
+    def _assign_work_unit(self, node: Any) -> None:
+        """A host takes the groups that need one before any other, and no other worker does."""
+        is_host = self._controller.is_host(node)
+        fitting = (scope for scope in self.workqueue if self._needs_host(scope) == is_host)
+        scope = next(fitting, next(iter(self.workqueue)) if is_host else None)
+        if scope is None:
+            node.shutdown()
+            return
+        self.workqueue.move_to_end(scope, last=False)
+        if scope in self._groups:
+            self._controller.prepare(node, self._groups[scope].tests)
+        super()._assign_work_unit(node)
+
+    def _needs_host(self, scope: str) -> bool:
+        group = self._groups.get(scope)
+        return group is not None and (group.has_models or self._run.plan.is_gate)
+
     def _split_scope(self, nodeid: str) -> str:
-        return self._groups.get(nodeid) or _scope_of_other_test(
+        return self._scopes.get(nodeid) or _scope_of_other_test(
             nodeid, self.config.getoption("dist")
         )
 
     @cached_property
-    def _groups(self) -> dict[str, str]:
-        return _worker_groups(self._run, self.numnodes)
+    def _groups(self) -> dict[str, Group]:
+        hosts = max(1, sum(map(self._controller.is_host, self.nodes)))
+        tests = read_manifest(self._run.folder)
+        groups = worker_groups(tests, self._run.plan, self.numnodes, hosts)
+        return {f"servecheck {number}": group for number, group in enumerate(groups)}
 
-
-def own_items(item: pytest.Item) -> list[pytest.Item]:
-    """`item`, which is running, and those that this process is sure to run after it, in order."""
-    items: list[pytest.Item] = item.session.items
-    if worker := getattr(item.config, "workerinput", None):
-        groups = _worker_groups(item.config.stash[RUN], worker["workercount"])
-        items = [each for each in items if groups.get(each.nodeid) == groups[item.nodeid]]
-    return items[items.index(item) :]
-
-
-def _worker_groups(run: Run, workers: int) -> dict[str, str]:
-    """By node id. The controller and each worker come to the same groups."""
-    tests = read_manifest(run.folder)
-    if run.plan.targets[0].is_baseline:
-        # The sides run one after the other: the candidates get the baseline's inputs and GPU.
-        return dict.fromkeys(tests, "servecheck gate")
-    whole = {target.spec for target in run.plan.targets if target.how == "url"}
-    return group_tests(tests, workers, whole)
-
-
-def group_tests(tests: Mapping[str, Entry], workers: int, whole: set[str]) -> dict[str, str]:
-    """A group runs on one worker, with one server.
-
-    A target is one group. Only when workers would idle is it split, by area; a target in `whole`
-    is a single running server, and never is.
-    """
-    areas: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for nodeid, entry in tests.items():
-        areas[entry.target][area_of(entry.rule)].append(nodeid)
-    groups = {}
-    for target, by_area in areas.items():
-        count = 1 if target in whole else max(1, workers // len(areas))
-        shards: list[list[str]] = [[] for _ in range(count)]
-        for nodeids in by_area.values():
-            min(shards, key=len).extend(nodeids)
-        for number, shard in enumerate(shards):
-            groups.update(dict.fromkeys(shard, f"servecheck {target} {number}"))
-    return groups
+    @cached_property
+    def _scopes(self) -> dict[str, str]:
+        return {nodeid: scope for scope, group in self._groups.items() for nodeid in group.tests}
 
 
 def _scope_of_other_test(nodeid: str, mode: str) -> str:

@@ -11,7 +11,6 @@ import sys
 import threading
 from contextlib import ExitStack, suppress
 from functools import partial
-from pathlib import Path
 from types import FrameType
 
 import pytest
@@ -20,6 +19,7 @@ from filelock import FileLock, Timeout
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.harness.pool import Pool
+from pytest_servecheck.launchers.run_folder import is_held
 from pytest_servecheck.plugin.state import Run
 
 # Windows has no SIGHUP.
@@ -53,7 +53,7 @@ class Signals:
     def pytest_sessionfinish_of_workers(self, session: pytest.Session) -> None:
         self._is_ending = True
         if self._is_needed and not hasattr(session.config, "workerinput"):
-            busy = list(filter(_is_held, self._run.folder.path.glob(f"*{_WORKER_LOCK}")))
+            busy = list(filter(is_held, self._run.folder.path.glob(f"*{_WORKER_LOCK}")))
             # Windows would kill a worker at once, and gives it the console's Ctrl-C anyway.
             for lock in busy if sys.platform != "win32" else ():
                 with suppress(ProcessLookupError):
@@ -92,10 +92,3 @@ class Signals:
 
 def _restore(number: int, handler: signal._HANDLER) -> None:
     signal.signal(number, handler)
-
-
-def _is_held(lock: Path) -> bool:
-    """The system drops a lock when its holder dies, so the PID in its name is still a worker's."""
-    with suppress(Timeout), FileLock(lock, timeout=0):
-        return False
-    return True

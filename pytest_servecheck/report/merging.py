@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import TypeVar
@@ -20,6 +20,8 @@ from pytest_servecheck.report.records import SCHEMA, Report, Result, Selected, T
 _T = TypeVar("_T")
 # The rule by which a gate compares a model.
 _OUTPUTS = "model.outputs"
+# The machines of one run may differ in these, since both sides of a model meet on one of them.
+_HARDWARE = ("gpu", "driver")
 _NAME_THEM = "If they are two servers, give each a name in [tool.servecheck.targets.NAME]."
 
 
@@ -92,22 +94,39 @@ def _renamed(report: Report, names: dict[str, str]) -> Report:
     return report.model_copy(update=changes)
 
 
-def _merge_target(shards: Sequence[tuple[StoredReport, TargetRecord]]) -> TargetRecord:
-    """Shards may install different frameworks. What two of them both know must be the same."""
-    known: dict[str, tuple[StoredReport, str]] = {}
-    targets = [target for _, target in shards]
-    for job, target in shards:
+def _merge_target(jobs: Sequence[tuple[StoredReport, TargetRecord]]) -> TargetRecord:
+    if conflict := target_conflict(jobs, may_differ=()):
+        raise _conflict(*conflict, _NAME_THEM)
+    return join_targets([target for _, target in jobs])
+
+
+def target_conflict(
+    found: Sequence[tuple[_T, TargetRecord]], may_differ: Collection[str] = _HARDWARE
+) -> tuple[_T, _T, str] | None:
+    """Two of the sources that disagree on what the target is, and on what.
+
+    They may install different frameworks. What two of them both know must be the same.
+    """
+    known: dict[str, tuple[_T, str]] = {}
+    for source, target in found:
         facts = {"spec": target.runs, "version": target.version, "device": target.device}
         for part, text in {**facts, **target.stack}.items():
-            if text and part != "backends":
-                first, earlier = known.setdefault(part, (job, text))
+            if text and part not in ("backends", *may_differ):
+                first, earlier = known.setdefault(part, (source, text))
                 if text != earlier:
                     about = f"the {part} of {target.spec} is {earlier} in one, {text} in the other"
-                    raise _conflict(first, job, about, _NAME_THEM)
+                    return first, source, about
+    return None
+
+
+def join_targets(targets: Sequence[TargetRecord]) -> TargetRecord:
     stack = {part: text for target in targets for part, text in target.stack.items()}
     if "backends" in stack:
         backends = {name for target in targets for name in target.stack.get("backends", "").split()}
         stack["backends"] = " ".join(sorted(backends))
+    for part in stack.keys() & _HARDWARE:
+        names = {name for each in targets for name in each.stack.get(part, "").split(" and ")}
+        stack[part] = " and ".join(sorted(names - {""}))
     started = next((target for target in targets if target.version), targets[0])
     notices = _unique(text for target in targets for text in target.notices)
     # A failure's message has its own shard's command. Others need every shard's frameworks.

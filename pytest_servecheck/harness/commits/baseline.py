@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_servecheck.artifacts.repository import list_models
 from pytest_servecheck.core.errors import BadInput, SetupError
-from pytest_servecheck.core.files import is_clutter, walk, write_atomically
+from pytest_servecheck.core.files import is_clutter, walk
 from pytest_servecheck.core.model_settings import GitModels
 from pytest_servecheck.core.target import Target
 from pytest_servecheck.core.text import printable
@@ -40,20 +40,21 @@ class Checkout:
     files: dict[str, str]
 
 
-def check_out_once(plan: Plan, run: RunFolder, here: Path) -> Checkout:
-    """The controller does it, before there are workers. The run's end removes the copy."""
-    note = run.path / "checkout.json"
-    if note.exists():
-        return Checkout(**json.loads(note.read_bytes()))
+def check_out_once(plan: Plan, run: RunFolder, here: Path, pinned: str = "") -> Checkout:
+    """Once on each machine. `pinned` is the controller's. The run's end removes the copy."""
     models = plan.targets[0].settings.model_repository
+    assert plan.committed
     assert isinstance(models, Path)
-    try:
-        home = run.model_folder(run.workspace("commit"), models, places_for_models()).path
-        checkout = check_out(plan, here, home)
-        write_atomically(note, json.dumps(asdict(checkout)))
-    except OSError as error:
-        raise SetupError(f"The models of {plan.committed} cannot be copied: {error}.") from None
-    return checkout
+    wanted = replace(plan.committed, ref=pinned.split(":")[1]) if pinned else plan.committed
+
+    def write() -> str:
+        try:
+            home = run.model_folder(run.workspace("commit"), models, places_for_models()).path
+            return json.dumps(asdict(check_out(replace(plan, committed=wanted), here, home)))
+        except OSError as error:
+            raise SetupError(f"The models of {wanted} cannot be copied: {error}.") from None
+
+    return Checkout(**json.loads(run.once("checkout", write)))
 
 
 def with_checkout(plan: Plan, checkout: Checkout) -> Plan:
