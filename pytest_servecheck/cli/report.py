@@ -9,7 +9,7 @@ from pytest_servecheck.core.errors import BadInput, SetupError
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    summary = "merge the reports of separate jobs into one"
+    summary = "merge the reports of separate jobs or shards into one"
     parser = commands.add_parser("report", help=summary, description=f"{summary.capitalize()}.")
     parser.add_argument(
         "reports", metavar="FILE", nargs="+", type=Path, help="a job's report.json, or its folder"
@@ -34,7 +34,13 @@ def _run(options: argparse.Namespace) -> int:
         folder.refuse_to_overwrite(files, options.out)
         folder.prepare_folder(options.out)
     jobs = [read_report(file) for file in files]
-    report = merge_reports(jobs)
+    runs = jobs
+    if any(job.report.shard for job in jobs):
+        # Only now, since it imports all that a gate needs.
+        from pytest_servecheck.gate.shard_merging import whole_runs
+
+        runs = whole_runs(jobs)
+    report = runs[0].report if len(runs) == 1 and jobs[0].report.shard else merge_reports(runs)
     print(*overview_lines(report), sep="\n")
     try:
         if written := options.out:

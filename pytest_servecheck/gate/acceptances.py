@@ -33,5 +33,6 @@ class Acceptances:
         own = self._models.get(result.model or "") if is_about_one_model(result) else None
         return (own and own.waiver(result.rule)) or (result.message if result.waived else None)
 
-    def idle(self) -> list[Acceptance]:
-        return [each for each in self._entries if each not in self._used]
+    def usage(self) -> list[tuple[Acceptance, bool]]:
+        """Each entry, with whether it has let anything through."""
+        return [(each, each in self._used) for each in self._entries]

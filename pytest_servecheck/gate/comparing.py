@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from pytest_servecheck.core.settings import Settings
 from pytest_servecheck.core.target import baseline_name
+from pytest_servecheck.gate.conclusion import Conclusion
 from pytest_servecheck.gate.sides import Side, baseline_for, sides_of
 from pytest_servecheck.gate.verdict import Gate
+from pytest_servecheck.report.gate_records import Verdict
 from pytest_servecheck.report.reading import StoredReport
 from pytest_servecheck.report.records import Report
 
@@ -19,18 +21,25 @@ def stored_baselines(stored: StoredReport, chosen: str, specs: Collection[str]) 
     return {spec: s.renamed(baseline_name(s.target.spec, specs)) for spec, s in found.items()}
 
 
-def gated(report: Report, gates: Iterable[tuple[Gate, Side]], doubts: Sequence[str] = ()) -> Report:
-    """`report` with each candidate's verdict, and with the baselines before the candidates."""
-    gates = list(gates)
-    conclusions = [gate.conclude(side) for gate, side in gates]
-    verdicts = [verdict for verdict, _ in conclusions]
+def gated(report: Report, conclusions: Sequence[Conclusion], doubts: Sequence[str] = ()) -> Report:
+    """With any `doubts`, there is no verdict."""
+    verdicts = [each.verdict() for each in conclusions]
     for verdict in verdicts if doubts else ():
         verdict.errors, verdict.safe = [*verdict.errors, *doubts], False
-    baselines = {gate.baseline.target.spec: gate.baseline for gate, _ in gates}.values()
+    return with_verdicts(report, conclusions, verdicts)
+
+
+def with_verdicts(
+    report: Report, conclusions: Sequence[Conclusion], verdicts: list[Verdict]
+) -> Report:
+    """`report` with each candidate's verdict, and with the baselines before the candidates."""
+    baselines = {each.baseline.target.spec: each.baseline for each in conclusions}.values()
     results = [r for side in baselines for r in side.results.values() if report.selected.keeps(r)]
     changes = {
-        "targets": [side.target for side in (*baselines, *(side for _, side in gates))],
-        "results": results + [result for _, judged in conclusions for result in judged],
+        "targets": [
+            side.target for side in (*baselines, *(each.candidate for each in conclusions))
+        ],
+        "results": results + [result for each in conclusions for result in each.results],
         "verdicts": verdicts,
         "passed": not report.problems and all(verdict.safe for verdict in verdicts),
     }
@@ -50,8 +59,8 @@ def compare_reports(
     for side in candidates.values():
         kept = [word for word in side.target.command if "--servecheck-baseline" not in word]
         side.target.command = [*kept, reference] if kept else []
-    gates = [
-        (Gate(baselines[spec], spec, side.recordings, settings), side)
+    conclusions = [
+        Gate(baselines[spec], spec, side.recordings, settings).conclusion(side)
         for spec, side in candidates.items()
     ]
-    return gated(stored.report, gates)
+    return gated(stored.report, conclusions)

@@ -110,7 +110,10 @@ def by_selector(results: Iterable[Result], spec: str) -> dict[str, Result]:
 def sides_of(stored: StoredReport) -> dict[str, Side]:
     """By spec. Of a gate's own report the candidates count, as they were before that gate."""
     report = stored.report
-    results = [_ungated(each) for each in report.results if not _is_made_up(each)]
+    if report.shard:
+        cause = f"{stored.file} is only {report.shard}."
+        raise BadInput(cause, "Merge all of them with `servecheck report`, and name that report.")
+    results = [_ungated(each) for each in report.results if not is_made_up(each)]
     return {
         target.spec: Side(
             target,
@@ -138,7 +141,7 @@ def baseline_for(candidate: str, sides: Mapping[str, Side], chosen: str, file: P
     )
 
 
-def _is_made_up(result: Result) -> bool:
+def is_made_up(result: Result) -> bool:
     return bool(result.change) and result.message.startswith(ABSENT)
 
 

@@ -24,6 +24,7 @@ from pytest_servecheck.plugin.progress import ProgressDisplay
 from pytest_servecheck.plugin.reporting import Reporting
 from pytest_servecheck.plugin.running_ahead import RunningAhead
 from pytest_servecheck.plugin.scheduling import Scheduling
+from pytest_servecheck.plugin.sharding import Sharding, parse_shard
 from pytest_servecheck.plugin.signals import Signals
 from pytest_servecheck.plugin.state import RUN, Run
 from pytest_servecheck.plugin.text_models import TextModels
@@ -46,7 +47,9 @@ def activate(config: pytest.Config) -> None:
             parts: list[object] = [worker]
         else:
             controller = Controller(run, config)
-            parts = [Reporting(run, config, controller), Scheduling(run, controller), controller]
+            sharding = Sharding(run, config) if run.shard else None
+            parts = [Reporting(run, config, controller, sharding), Scheduling(run, controller)]
+            parts += filter(None, [sharding, controller])
     except ServecheckError as error:
         if worker:
             worker.refuse(printable(str(error)))
@@ -64,6 +67,7 @@ def _begin_run(config: pytest.Config, worker: Worker | None) -> Run:
     if saved_input and len(given.get("rule", ())) != 1:
         raise BadInput("A saved input belongs to one check.", "Name it with one --servecheck-rule.")
     replay = load_tensors(here / saved_input) if saved_input else None
+    shard = parse_shard(given.pop("shard")) if "shard" in given else None
     plan = make_plan(given, here)
     if worker:
         folder = worker.join()
@@ -72,6 +76,6 @@ def _begin_run(config: pytest.Config, worker: Worker | None) -> Run:
         folder = RunFolder.create()
         config.add_cleanup(folder.close)
     if not plan.committed:
-        return Run(plan, folder, replay)
+        return Run(plan, folder, replay, shard=shard)
     checkout = check_out_once(plan, folder, here, worker.pinned_models if worker else "")
-    return Run(with_checkout(plan, checkout), folder, replay, checkout)
+    return Run(with_checkout(plan, checkout), folder, replay, checkout, shard)

@@ -17,6 +17,7 @@ from pytest_servecheck.plugin import suite_fixtures
 from pytest_servecheck.plugin.internals import without_autouse_fixtures
 from pytest_servecheck.plugin.manifest import entries_of, write_manifest, write_selected
 from pytest_servecheck.plugin.selection import Selection
+from pytest_servecheck.plugin.sharding import keep_share
 from pytest_servecheck.plugin.state import CHECK, Run, parameters_of, target_of
 from pytest_servecheck.report.records import OUTPUTS, Selected
 from pytest_servecheck.servers.base import Applicability
@@ -170,6 +171,8 @@ class Collection:
         selected = Selected(deselected=everywhere, deselected_on=by_target, left_out=left_out)
         try:
             write_selected(selected, self._run.folder)
+            if self._run.shard:
+                keep_share(session, entries_of(session.items), self._run)
             write_manifest(entries_of(session.items), self._run.folder)
         except OSError as error:
             lack = no_room(error, self._run.folder.path.parent)

@@ -15,9 +15,11 @@ from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.text import labelled, printable
 from pytest_servecheck.gate.checks import is_broken
 from pytest_servecheck.gate.comparing import gated, stored_baselines
+from pytest_servecheck.gate.shards import as_shard
 from pytest_servecheck.gate.sides import Side, by_selector, is_about_one_model
 from pytest_servecheck.gate.verdict import Gate
 from pytest_servecheck.harness.plan import PlannedTarget
+from pytest_servecheck.plugin.sharding import share_of_stored
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import refuse_to_overwrite
 from pytest_servecheck.report.reading import read_report
@@ -92,21 +94,15 @@ class Gating:
         if checkout := self._run.checkout:
             baseline = targets[self._run.plan.targets[0].spec]
             baseline.models_from, baseline.shared_files = checkout.label, checkout.shared
-        gates = [
-            (
-                self._gate(spec, targets),
-                Side(
-                    target,
-                    by_selector(report.results, spec),
-                    self._run.recorder.folder,
-                    report.selected.on(spec),
-                    report.finished,
-                ),
-            )
-            for spec, target in targets.items()
-            if not target.is_baseline
-        ]
-        return gated(report, gates, doubts)
+        conclusions = []
+        for spec, target in ((s, t) for s, t in targets.items() if not t.is_baseline):
+            gate, results = self._gate(spec, targets), by_selector(report.results, spec)
+            if report.shard and self._stored:
+                gate.baseline = share_of_stored(gate.baseline, self._run, report.shard)
+            selected = report.selected.on(spec)
+            side = Side(target, results, self._run.recorder.folder, selected, report.finished)
+            conclusions.append(gate.conclusion(side, is_part=bool(report.shard)))
+        return as_shard(report, conclusions) if report.shard else gated(report, conclusions, doubts)
 
     def _gate(self, spec: str, targets: Mapping[str, TargetRecord]) -> Gate:
         if spec not in self._informed:

@@ -30,7 +30,7 @@ _LEFT_OUT = {"report", "lanes", "gpus", "baseline", "baseline_models", "target"}
 def identity_of(run: Run, here: Path) -> Identity:
     """It reads every model and sample, so one process does that for its machine."""
     home = run.plan.settings_file.parent if run.plan.settings_file else here
-    text = run.folder.once(f"identity {here}", lambda: json.dumps(_identity(run.plan, home)))
+    text = run.folder.once(f"identity {here}", lambda: json.dumps(_identity(run, home)))
     return dict(json.loads(text))
 
 
@@ -46,8 +46,10 @@ def digest_of(value: object) -> str:
     return sha256_of(json.dumps(value, sort_keys=True).encode())[:16]
 
 
-def _identity(plan: Plan, home: Path) -> Identity:
-    hashes = _Hashes()
+def _identity(run: Run, home: Path) -> Identity:
+    plan, hashes = run.plan, _Hashes()
+    # Not the commit itself: a branch may move on between two shards, and change nothing of ours.
+    committed = run.checkout.files.values() if run.checkout else ()
     models, samples = {}, {}
     for number, target in enumerate(filter(has_models, plan.targets)):
         catalog = read_catalog(target)
@@ -59,6 +61,7 @@ def _identity(plan: Plan, home: Path) -> Identity:
         "version of servecheck": version("pytest-servecheck"),
         "targets": [_portable(target.runs, home) for target in plan.targets],
         "settings": _portable(plan.settings, home),
+        "baseline's settings": [hashes.of({".": Path(file)}) for file in committed],
         "models": models,
         "samples": samples,
     }

@@ -16,6 +16,8 @@ from pytest_servecheck.plugin.state import CHECK, parameters_of, target_of
 from pytest_servecheck.report.records import Selected
 
 _FILE = "collected.json"
+# In a shard, the tests of all shards.
+WHOLE_RUN = "whole-run.json"
 _DESELECTED = "deselected.json"
 
 
@@ -30,6 +32,10 @@ class Entry:
     must_answer: bool = False
     # The models that this one calls.
     calls: Sequence[str] = ()
+
+    @property
+    def selector(self) -> str:
+        return ":".join(filter(None, [self.rule, self.case]))
 
 
 def entries_of(items: Iterable[pytest.Item]) -> dict[str, Entry]:
@@ -46,14 +52,14 @@ def entries_of(items: Iterable[pytest.Item]) -> dict[str, Entry]:
     return entries
 
 
-def write_manifest(entries: Mapping[str, Entry], run: RunFolder) -> None:
+def write_manifest(entries: Mapping[str, Entry], run: RunFolder, name: str = _FILE) -> None:
     rows = {nodeid: astuple(entry) for nodeid, entry in entries.items()}
-    write_atomically(run.path / _FILE, json.dumps(rows))
+    write_atomically(run.path / name, json.dumps(rows))
 
 
-def read_manifest(run: RunFolder) -> dict[str, Entry]:
+def read_manifest(run: RunFolder, name: str = _FILE) -> dict[str, Entry]:
     """By node id, in the order of collection. Empty if collection did not finish."""
-    file = run.path / _FILE
+    file = run.path / name
     entries = json.loads(file.read_bytes()) if file.exists() else {}
     return {nodeid: Entry(*fields) for nodeid, fields in entries.items()}
 
@@ -69,4 +75,4 @@ def read_selected(run: RunFolder, settings: Settings) -> Selected:
 
 
 def manifest_files(run: RunFolder) -> list[Path]:
-    return [file for name in (_DESELECTED, _FILE) if (file := run.path / name).exists()]
+    return [file for name in (_DESELECTED, WHOLE_RUN, _FILE) if (file := run.path / name).exists()]

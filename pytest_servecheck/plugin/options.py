@@ -1,4 +1,4 @@
-"""The command line. Each option's key is also its key under `[tool.servecheck]`."""
+"""The command line. But for the last two, an option's key is also its key in the settings."""
 
 from __future__ import annotations
 
@@ -63,6 +63,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": int,
         "metavar": "N",
         "help": "How many more checks run at once, on servers of their own: 3 by default, or 0.",
+    },
+    "shard": {
+        "metavar": "I/N",
+        "help": "Run part I of N, counted from 1. For an index from 0, write INDEX+1/N.",
     },
     "replay": {"metavar": "FILE", "help": "Give the selected check a saved input, not drawn ones."},
 }

@@ -14,6 +14,7 @@ from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.diagnosis.subject import listed
+from pytest_servecheck.gate.shard_merging import inactivity
 from pytest_servecheck.harness.pool import NOT_STARTED
 from pytest_servecheck.plugin.controller import Controller
 from pytest_servecheck.plugin.early_end import LISTING_OPTIONS
@@ -21,17 +22,21 @@ from pytest_servecheck.plugin.gating import Gating
 from pytest_servecheck.plugin.headline import give_headline
 from pytest_servecheck.plugin.junit import JunitProperties
 from pytest_servecheck.plugin.manifest import Entry, read_manifest, read_selected
+from pytest_servecheck.plugin.sharding import Sharding
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
 from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
+from pytest_servecheck.report.shard_records import Activity
 from pytest_servecheck.report.terminal import summary_lines
 from pytest_servecheck.report.verdict_text import verdict_lines
 from pytest_servecheck.user_models.catalog import backends_used
 
 
 class Reporting:
-    def __init__(self, run: Run, config: pytest.Config, controller: Controller) -> None:
-        self._run, self._controller = run, controller
+    def __init__(
+        self, run: Run, config: pytest.Config, controller: Controller, sharding: Sharding | None
+    ) -> None:
+        self._run, self._controller, self._sharding = run, controller, sharding
         self._only_lists = any(config.getoption(name, False) for name in LISTING_OPTIONS)
         self._header = [
             f"servecheck: {target.spec} is {target.kind.describe(target)}"
@@ -124,6 +129,8 @@ class Reporting:
         if doubts := self._controller.join_findings(report):
             report.passed = False
             report.problems += doubts
+        if self._sharding:
+            self._sharding.mark(report, self._activity(), doubts)
         self._report = report = self._gating.conclude(report, doubts) if self._gating else report
         if folder := self._run.plan.settings.report:
             # The logs first, so that the report can tell of their loss.
@@ -132,7 +139,7 @@ class Reporting:
             with _failing(report, f"Writing the report to {folder}"):
                 file = write_report(report, folder, [self._run.recorder.folder])
                 self._written.append(f"Report: {file.with_suffix('.html')} and {file.name}")
-        if not report.passed and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+        if not report.job_passed and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -145,10 +152,12 @@ class Reporting:
             headline, *lines = verdict_lines(verdict)
             terminalreporter.section("servecheck gate")
             terminalreporter.write_line(
-                headline, green=verdict.safe, red=not verdict.safe, bold=True
+                headline, green=verdict.safe, red=not (verdict.safe or verdict.shard), bold=True
             )
             for line in lines:
                 terminalreporter.write_line(line)
+        if shard := self._report.shard:
+            terminalreporter.write_line(shard.headline(self._report.job_passed), bold=True)
         for problem in self._report.problems:
             terminalreporter.write_line(f"FAILED: {printable(problem)}", red=True, bold=True)
 
@@ -161,6 +170,17 @@ class Reporting:
     def _logs(self) -> Path:
         return self._run.folder.path / "logs"
 
+    def _activity(self) -> dict[str, Activity]:
+        awaited = {(e.target, e.model) for e in self._collected().values() if e.must_answer}
+        return {
+            spec: Activity(
+                exercised=spec in self._exercised,
+                awaited=sorted(name for on, name in awaited if on == spec),
+                answered=sorted(name for on, name in self._answered if on == spec),
+            )
+            for spec in self._targets
+        }
+
     def _reconcile(self) -> Report:
         checks = {nodeid: entry for nodeid, entry in self._collected().items() if entry.rule}
         never_reported = "The run ended before this check did."
@@ -168,19 +188,8 @@ class Reporting:
             self._results.get(nodeid) or _result(entry, Outcome.NOT_RUN, never_reported)
             for nodeid, entry in checks.items()
         ]
-        problems = [
-            f"Nothing was exercised on {spec}."
-            for spec in self._targets
-            if spec not in self._exercised
-        ]
-        awaited = [(entry.target, entry.model) for entry in checks.values() if entry.must_answer]
-        # A model that is silent on the baseline is the gate's to judge.
-        for spec in (spec for spec, target in self._targets.items() if not target.is_baseline):
-            silent = {name for on, name in set(awaited) - self._answered if on == spec}
-            if silent:
-                problems.append(
-                    f"These models answered no request on {spec}: {listed(sorted(silent))}."
-                )
+        targets = list(self._targets.values())
+        problems = [] if self._sharding else list(inactivity(self._activity(), targets))
         # A rerun may have started the server, after other checks were passed over for lack of it.
         failed_on = {each.target for each in results if each.outcome is Outcome.FAILED}
         unserved = {each.target for each in results if NOT_STARTED in each.message} - failed_on
@@ -198,7 +207,7 @@ class Reporting:
             created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             passed=not problems and all(each.outcome is not Outcome.FAILED for each in results),
             problems=problems,
-            targets=list(self._targets.values()),
+            targets=targets,
             results=results,
             finished=not missing,
             selected=read_selected(self._run.folder, self._run.plan.settings),

@@ -10,7 +10,7 @@ from xdist.scheduler import LoadScopeScheduling
 
 from pytest_servecheck.plugin.controller import Controller
 from pytest_servecheck.plugin.manifest import read_manifest
-from pytest_servecheck.plugin.splitting import Group, worker_groups
+from pytest_servecheck.plugin.splitting import Group, file_of, worker_groups
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.plugin.worker import WORKER
 
@@ -100,7 +100,7 @@ class TargetScheduler(LoadScopeScheduling):  # type: ignore[misc]
 def _scope_of_other_test(nodeid: str, mode: str) -> str:
     """The user's other tests keep the grouping that their --dist asks for."""
     if mode == "loadfile":
-        return nodeid.partition("::")[0]
+        return file_of(nodeid)
     if mode == "loadscope":
         return nodeid.rpartition("::")[0]
     if mode == "loadgroup" and nodeid.rfind("@") > nodeid.rfind("]"):

@@ -63,6 +63,10 @@ def shard_numbers(tests: Mapping[str, Entry], plan: Plan, count: int) -> dict[st
     return {nodeid: places[unit] + 1 for nodeid, unit in units.items()}
 
 
+def file_of(nodeid: str) -> str:
+    return nodeid.partition("::")[0]
+
+
 def _units(tests: Mapping[str, Entry], plan: Plan, *, by_rule: bool) -> dict[str, Unit]:
     running = {target.spec for target in plan.targets if target.how == "url"}
     families = _families(tests.values())
@@ -74,7 +78,7 @@ def _units(tests: Mapping[str, Entry], plan: Plan, *, by_rule: bool) -> dict[str
         if area_of(entry.rule) == "model":
             return Unit(target, True, families.get(entry.model, entry.rule))
         if by_rule:
-            return Unit(target, False, entry.rule or nodeid.partition("::")[0])
+            return Unit(target, False, entry.rule or file_of(nodeid))
         return Unit(target, False, area_of(entry.rule))
 
     return {nodeid: unit_of(nodeid, entry) for nodeid, entry in tests.items()}

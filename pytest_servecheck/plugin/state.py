@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -22,6 +22,12 @@ from pytest_servecheck.user_models.speed import LiveBaseline
 from pytest_servecheck.user_models.text.run import TextRun
 
 
+class ShardChoice(NamedTuple):
+    # From 1.
+    number: int
+    total: int
+
+
 @dataclass(frozen=True)
 class Run:
     plan: Plan
@@ -29,6 +35,7 @@ class Run:
     replay: Tensors | None
     # Set where the baseline's models are a commit's.
     checkout: Checkout | None = None
+    shard: ShardChoice | None = None
 
     @property
     def recorder(self) -> Recorder:

@@ -146,10 +146,15 @@ class Verdict(BaseModel):
     shared_paths: int = 0
     model_changes: list[str] = []
     package_changes: list[str] = []
+    # As "shard 2 of 3", where this is only what a part of the run found.
+    shard: str = ""
 
     @property
     def headline(self) -> str:
         compared = f"{self.models_compared} of {self.models} models compared"
+        if self.shard:
+            sides = f"{self.baseline} to {self.target}"
+            return f"{compared} in {self.shard}. NO VERDICT until the shards are merged: {sides}"
         answer = "NO VERDICT" if self.errors else "SAFE" if self.safe else "BLOCKED"
         title = f"{compared}. {answer}: {self.baseline} to {self.target}"
         # Two specs say by themselves that the server changed. Two names of targets do not.

@@ -143,17 +143,17 @@ def _merge_results(jobs: Sequence[StoredReport]) -> list[Result]:
     for job in jobs:
         for result in job.report.results:
             first, earlier = kept.setdefault((result.target, result.selector), (job, result))
-            if _ending(result) == _ending(earlier) or _gives_way(result):
+            if ending_of(result) == ending_of(earlier) or _gives_way(result):
                 continue
             if not _gives_way(earlier):
-                about = f"{result.selector} on {result.target} is {_ending(earlier)} in one"
-                about += f", {_ending(result)} in the other"
+                about = f"{result.selector} on {result.target} is {ending_of(earlier)} in one"
+                about += f", {ending_of(result)} in the other"
                 raise _conflict(first, job, about, f"Leave out the one that is stale. {_NAME_THEM}")
             kept[result.target, result.selector] = (job, result)
     return [result for _, result in kept.values()]
 
 
-def _ending(result: Result) -> str:
+def ending_of(result: Result) -> str:
     files = result.recording.files if result.recording else {}
     details = [result.symptom, result.change, "blocks" * result.blocks]
     details += [f"{path} {digest}" for path, digest in sorted(files.items())]

@@ -52,6 +52,8 @@ def overview_of(report: Report) -> Overview:
     verdicts = sorted(report.verdicts, key=lambda each: each.safe)
     is_sound = not (failed or sections["Problems"])
     passed = report.passed and is_sound and all(each.safe for each in verdicts)
+    if report.shard:
+        passed = report.job_passed
     return Overview(
         passed,
         _headline(report, passed, len(failed)),
@@ -102,6 +104,8 @@ def count_outcomes(report: Report) -> dict[str, Counter[Outcome]]:
 
 
 def _headline(report: Report, passed: bool, failures: int) -> str:
+    if report.shard:
+        return report.shard.headline(passed)
     verdicts, targets = report.verdicts, report.targets
     where = targets[0].spec if len(targets) == 1 else counted(len(targets), "target")
     if len(verdicts) == 1 and verdicts[0].safe == passed:

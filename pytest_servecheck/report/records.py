@@ -17,6 +17,7 @@ from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.report.gate_records import Change, Drift, Recording, Verdict
 from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.report.shard_records import Shard
 from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison, StressFigures
 
 SCHEMA = 1
@@ -166,3 +167,12 @@ class Report(BaseModel):
     selected: Selected = Selected()
     # One for each candidate of a gate.
     verdicts: list[Verdict] = []
+    # Set for a part of a run. Such a report has never `passed`, and none of its verdicts is safe.
+    shard: Shard | None = None
+
+    @property
+    def job_passed(self) -> bool:
+        """For the exit code. A shard's job passes if it did its part, and nothing in that fails."""
+        if self.shard:
+            return self.shard.is_clean and not (self.problems or self.shard.doubts)
+        return self.passed
