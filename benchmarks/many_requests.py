@@ -4,11 +4,8 @@ import argparse
 import json
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from many_models import FILES
 from timing import SERVECHECK, timed
 
@@ -35,21 +32,16 @@ def write_project(folder, count):
 
 def measure(count):
     """The timing, pytest's own CPU seconds and peak resident MiB, and the MiB of the recordings."""
-    peak = cpu = 0
-    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as threads:
+    with tempfile.TemporaryDirectory() as name:
         line = write_project(folder := Path(name), count)
-        run = threads.submit(timed, COMMAND, folder, check=False)
-        while wait([run], 0.1).not_done:
-            with suppress(psutil.Error, IndexError):
-                pytest = psutil.Process().children()[0]
-                peak, cpu = max(peak, pytest.memory_info().rss), sum(pytest.cpu_times()[:2])
+        run = timed(COMMAND, folder, check=False)
         results = json.loads((folder / "report/report.json").read_bytes())["results"]
         found = [each["by_request"] for each in results if "by_request" in each]
         seen = [(each["compared"], [worst["origin"] for worst in each["worst"]]) for each in found]
         if seen != [(count, [f"log.jsonl, line {line}"])]:
-            sys.exit(f"{run.result().output[-4000:]}\nThe changed request was not found: {seen}")
+            sys.exit(f"{run.output[-4000:]}\nThe changed request was not found: {seen}")
         saved = sum(each.stat().st_size for each in folder.glob("report/recordings/*"))
-    return run.result(), cpu, peak / 2**20, saved / 2**20
+    return run, run.own_cpu_seconds, run.peak_bytes / 2**20, saved / 2**20
 
 
 def main():

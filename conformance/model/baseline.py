@@ -30,11 +30,12 @@ def test_model_answers_the_saved_inputs(
 
     traffic = runs.traffic(run)
     recorder.record(run, traffic, check.recording)
-    if run.signature.steps:
+    if run.signature.steps and recorder.keeps:
         requests = load_requests(check.recording, recorder.folder)
         check.recording.steps = trace_steps(run.caller, requests)
 
     kinds = "requests and batches" if check.recording.batches else "requests"
-    check.notes.append(f"Recorded {kinds}, with their answers, for a gate.")
+    kept = f"Recorded {kinds}, with their answers, for a gate."
+    check.notes.append(kept if recorder.keeps else "With no gate or report, nothing was recorded.")
     if traffic.refused.changed:
         check.notes.append(traffic.refused.sentence())

@@ -57,8 +57,10 @@ def test_model_answers(runs: ModelRuns, model: UserModel, version: str, check: C
     if run.signature.sequence_id:
         # A request that both starts and ends a sequence takes a path of its own.
         run.call(run.example.inputs, steps=1)
-    if (count := replayed(runs, run).count) > len(run.answered):
-        check.notes.append(f"Answered all {count:,} samples. The costly checks get these:")
+    count = replayed(runs, run).count
+    if count > len(run.answered) or run.inputs.spared:
+        every = f"all {count:,} samples" if count > 1 else "the sample"
+        check.notes.append(f"Answered {every}. The costly checks get these:")
     if any(sample.chosen for sample in run.settings.samples):
         check.warnings.append("Only the samples that --servecheck-request names were sent.")
     for example, _ in run.answered:

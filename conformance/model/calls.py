@@ -135,6 +135,11 @@ def test_largest_request(runs: ModelRuns, model: UserModel, version: str, check:
             with failures.part(way), _introduced(f"A request of {size:,} bytes fails {way}.", fix):
                 run.call(inputs, transport=transport, extra_s=extra_s)
     check.notes.append(f"Accepted {size:,} bytes.")
+    if (sample := run.inputs.spared) and size_of(sample.inputs) > size and run.roomiest:
+        # It has gone the usual way with the other samples.
+        with _introduced(f"The large {sample.label} fails over gRPC.", fix):
+            run.call(sample.inputs, transport=run.roomiest, describes=False)
+        check.notes.append(f"Accepted {sample.label} too, which was not batched or sent as JSON.")
     with _introduced(f"A request of {size:,} bytes fails as JSON.", "Send binary tensors."):
         _send_as_json(run, inputs, extra_s, check)
     unbounded = [

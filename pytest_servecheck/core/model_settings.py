@@ -152,6 +152,10 @@ class OutputSettings(Table):
     compare: Comparison | None = None
 
 
+# Made once, since they are asked for with each request.
+_ANY_INPUT, _ANY_OUTPUT = InputSettings(), OutputSettings()
+
+
 class Sample(Table):
     inputs: TensorFiles
     # None takes the responses that are kept with the requests, and False leaves them aside.
@@ -212,6 +216,8 @@ class ModelSettings(Table):
     max_batch: Annotated[int, Field(ge=1)] | None = None
     load_timeout: Seconds | None = None
     request_timeout: Seconds | None = None
+    # None takes the target's.
+    time_budget: Seconds | None = None
     # Laid over the target's.
     stress: StressSettings = StressSettings()
     # The reason, by rule.
@@ -222,10 +228,10 @@ class ModelSettings(Table):
         return self.model_copy(update={"samples": samples})
 
     def input(self, name: str) -> InputSettings:
-        return self.inputs.get(name) or InputSettings()
+        return self.inputs.get(name) or _ANY_INPUT
 
     def output(self, name: str) -> OutputSettings:
-        return self.outputs.get(name) or OutputSettings()
+        return self.outputs.get(name) or _ANY_OUTPUT
 
     def comparison(self, output: str) -> Comparison | None:
         return self.output(output).compare or self.compare

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -27,7 +27,7 @@ class Quiet:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._door = FileLock(folder / "door.lock", thread_local=False)
-        self._own = FileLock(folder / f"{os.getpid()}.busy", thread_local=False)
+        self._own = FileLock(folder / f"{uuid.uuid4().hex}.busy", thread_local=False)
         self._changed = threading.Condition()
         self._jobs = 0
         self._is_in_test = self.is_measuring = False

@@ -81,6 +81,7 @@ class TargetSettings(Table):
     start_timeout: Seconds = 120
     load_timeout: Seconds = 120
     request_timeout: Seconds = 30
+    time_budget: Seconds = 300
     gpus: OneOrMore[str] = ()
     # The user's models, and a table for each that needs one.
     model_repository: ModelRepository | None = None

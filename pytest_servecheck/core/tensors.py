@@ -40,6 +40,7 @@ LONE_INPUT = "input-0"
 MAX_AXES = 64
 
 _DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
+_WORTH_A_VIEW = 2**12
 _LENGTH = struct.Struct("<I")
 
 
@@ -90,6 +91,13 @@ def to_raw(array: Array) -> bytes:
     return array.tobytes()
 
 
+def raw_view(array: Array) -> memoryview:
+    """The bytes of `to_raw`, with no copy where the array holds them so."""
+    if array.dtype == object or array.nbytes < _WORTH_A_VIEW:
+        return memoryview(to_raw(array))
+    return array.ravel().view(np.uint8).data
+
+
 def from_raw(raw: bytes, datatype: str, shape: Sequence[int]) -> Array:
     """The inverse of `to_raw`. Raises ValueError unless `raw` fills the shape exactly."""
     return with_shape(flat_from_raw(raw, datatype), shape)
@@ -136,8 +144,9 @@ def _with_texts(array: Array, change: Callable[[bytes], bytes]) -> Array:
     """Text also travels as an array of its bytes."""
     if datatype_of(array) == "BYTES":
         return bytes_tensor([change(item) for item in array.flat]).reshape(array.shape)
-    if datatype_of(array) in ("UINT8", "INT8"):
-        return np.frombuffer(change(array.tobytes()), array.dtype).reshape(array.shape).copy()
+    is_bytes = datatype_of(array) in ("UINT8", "INT8")
+    if is_bytes and (changed := change(raw := array.tobytes())) != raw:
+        return np.frombuffer(changed, array.dtype).reshape(array.shape).copy()
     return array
 
 

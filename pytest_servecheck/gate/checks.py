@@ -49,6 +49,8 @@ def fails_a_run(result: Result, *, strict: bool) -> bool:
 
 def compare_check(old: Result | None, new: Result, *, strict: bool) -> Finding:
     fails = fails_a_run(new, strict=strict)
+    if new.cut:
+        return Finding("regressed" if has_run(old) else "same", True, f"Not compared{why(new)}")
     if old is None or not has_run(old):
         change: Change = "new" if old is None or has_run(new) else "same"
         # It failed on both sides, and that was put down to an earlier check's failure.

@@ -28,16 +28,20 @@ def compare_costs(old: Recording, new: Recording, limits: MaxRatio) -> Iterator[
     )
     for key, name, before, after, noise, unit, scale in figures:
         limit = getattr(limits, key)
-        if not before or after is None:
+        is_rough = key == "load" and (old.load_was_shared or new.load_was_shared)
+        if not before or after is None or (limit and is_rough):
             if limit:
                 text = f"Its {name} has a limit, and was not measured on both sides."
-                yield Cost(f"gate.{key}", text, blocks=True)
+                again = " Record them with that limit set, so that each model is loaded alone."
+                yield Cost(f"gate.{key}", text + again * is_rough, blocks=True)
             continue
         is_past, is_clear = bool(limit and after / before > limit), after - before > noise
         if is_past or (is_clear and after / before > _LARGE_RATIO):
             went = f"from {before * scale:.4g} to {after * scale:.4g} {unit}"
             past = f", past the limit of {limit:g}" if is_past else ""
             text = f"Its {name} went {went}, {after / before:.1f} times as much{past}."
+            if is_rough:
+                text += " Other models were at work meanwhile. Set max-ratio.load to time it alone."
             if not is_clear:
                 text += f" That does not block: two runs may differ by {noise * scale:.3g} {unit}."
             yield Cost(f"gate.{key}", text, is_past and is_clear)

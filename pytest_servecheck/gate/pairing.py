@@ -97,7 +97,7 @@ def pair_outputs(
     """By output. One whose form changed gets no pairs, but a sentence."""
     # Of all requests, since a model that streams may have given no response to one of them.
     names = (name for before, _ in calls for response in before.responses for name in response)
-    pairs: dict[str, list[Pair]] = {name: [] for name in names}
+    pairs: dict[str, list[Pair]] = {name: [] for name in sorted(names)}
     misshapen: dict[str, str] = {}
     for before, after in calls:
         for name in pairs:

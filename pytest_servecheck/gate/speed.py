@@ -29,7 +29,7 @@ def compare_timed(new: Result, found: Finding) -> Finding:
         text = " ".join(fields.get(label, "") for label in ("Observed", "Cause"))
         change = "regressed" if new.rule == SPEED else found.change
         return Finding(change, True, text.replace("Unknown.", "").strip() or found.text)
-    return Finding("same", False, "") if new.rule == SPEED else found
+    return Finding("same", False, "") if new.rule == SPEED and not new.cut else found
 
 
 @dataclass

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pytest_servecheck.core.defect import Defect
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.observations import take_observations
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Skipped, Waived
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, OutOfTime, Skipped, Waived
 from pytest_servecheck.core.room import lack_of_room
 from pytest_servecheck.core.rule import Rule
 from pytest_servecheck.core.text import last_lines, printable
@@ -97,6 +97,7 @@ class Judge:
         result.model = self._check.model or self._model()
         result.warnings = [printable(text) for text in self._check.warnings]
         result.waived, result.recording = isinstance(error, Waived), self._check.recording
+        result.cut = isinstance(error, OutOfTime)
         extent = error.extent if isinstance(error, CheckFailed) else self._check.extent
         result.extent = {printable(part): size for part, size in extent.items()}
         result.requests, result.new_answers = self._check.requests, self._check.new_answers

@@ -49,6 +49,11 @@ class Plan:
     committed: GitModels | None = None
 
     @property
+    def keeps_recordings(self) -> bool:
+        """For a gate now, or for one that takes the report as its baseline."""
+        return self.is_gate or bool(self.settings.report)
+
+    @property
     def is_gate(self) -> bool:
         return bool(self.stored_baseline) or self.targets[0].is_baseline
 

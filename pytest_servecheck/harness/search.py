@@ -12,7 +12,7 @@ from hypothesis import configuration
 from hypothesis.errors import Flaky
 from hypothesis.strategies import SearchStrategy
 
-from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.outcome import CheckFailed, Skipped
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.core.text import file_name
 from pytest_servecheck.harness.judge import Check
@@ -69,9 +69,9 @@ class Search:
                     attempt(tensors)
                 hypothesis.seed(0)(_settings(count)(hypothesis.given(inputs)(attempt)))()
         # Hypothesis calls a failure flaky when it does not recur; it is a failure all the same.
-        except (CheckFailed, Flaky, _GiveUp):
+        except (CheckFailed, Flaky, _GiveUp) as end:
             if self._smallest is None:
-                raise
+                raise (end.__cause__ if isinstance(end.__cause__, Skipped) else end) from None
         if self._smallest:
             raise self._saved(*self._smallest)
         if self._known:
@@ -91,6 +91,8 @@ class Search:
                 self._smallest = (tensors, failure)
                 raise
             self._known.append((tensors, failure))
+        except Skipped as reason:
+            raise _GiveUp from reason
 
     def _saved(self, tensors: Tensors, failure: CheckFailed) -> CheckFailed:
         identity = f"{self._check.target.spec} {self._check.selector}"

@@ -18,6 +18,7 @@ from pytest_servecheck.plugin.execution import Execution
 from pytest_servecheck.plugin.fixtures import POOL
 from pytest_servecheck.plugin.internals import require_internals
 from pytest_servecheck.plugin.masking import Masking
+from pytest_servecheck.plugin.model_time import ModelTime
 from pytest_servecheck.plugin.models import Models
 from pytest_servecheck.plugin.options import given_options
 from pytest_servecheck.plugin.progress import ProgressDisplay
@@ -56,7 +57,13 @@ def activate(config: pytest.Config) -> None:
         raise pytest.UsageError(f"servecheck: {printable(str(error))}") from None
     # Masking is last, so that it is the first to see each report.
     parts += [display, Signals(run, pool), Masking()]
-    running = (Execution(run, pool), RunningAhead(run, pool), models, TextModels(pool))
+    running = (
+        Execution(run, pool),
+        RunningAhead(run, pool),
+        models,
+        TextModels(pool),
+        ModelTime(run, pool),
+    )
     for part in (collection, *running, *parts):
         config.pluginmanager.register(part, f"servecheck-{type(part).__name__.lower()}")
 

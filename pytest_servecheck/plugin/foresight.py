@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import pytest
 
+from pytest_servecheck.plugin.state import Run
+
+# The options that need all work to be done in pytest's thread.
+_DEBUGGING = ("usepdb", "trace", "setupshow")
 # These are called with every conftest.py. The others pass over those, for the suite.
 _OF_THE_SESSION = ("pytest_runtestloop", "pytest_runtest_protocol")
 # In any of them a plugin can skip or replace a test, or mark a later one.
@@ -37,6 +41,14 @@ _PREDICTABLE = {
     # xdist's code in a worker.
     "__channelexec__",
 }
+
+
+def may_run_ahead(item: pytest.Item, run: Run) -> bool:
+    """Whether other threads may do the work of the checks that follow this one."""
+    is_debugging = any(item.config.getoption(name, False) for name in _DEBUGGING)
+    is_ending = item.session.shouldfail or item.session.shouldstop
+    is_wanted = run.plan.settings.lanes and not is_debugging and not is_ending
+    return bool(is_wanted) and not unpredictable_plugins(item)
 
 
 def unpredictable_plugins(item: pytest.Item) -> list[str]:

@@ -47,14 +47,13 @@ class Reporting:
         self._exercised: set[str] = set()
         # Target and name of each of the user's models that answered a request.
         self._answered: set[tuple[str, str]] = set()
-        is_gated_or_stored = run.plan.is_gate or run.plan.settings.report
         self._targets = {
             target.spec: TargetRecord(
                 spec=target.spec,
                 runs=target.runs,
                 server=target.server,
                 is_baseline=target.is_baseline,
-                backends_used=backends_used(target) if is_gated_or_stored else None,
+                backends_used=backends_used(target) if run.plan.keeps_recordings else None,
                 command=run.plan.command(target),
             )
             for target in run.plan.targets

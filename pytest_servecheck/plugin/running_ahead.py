@@ -12,7 +12,11 @@ import pytest
 
 from pytest_servecheck.harness.lanes import FIXTURES, Job, Lanes
 from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.plugin.foresight import is_altered, unpredictable_plugins
+from pytest_servecheck.plugin.foresight import (
+    is_altered,
+    may_run_ahead,
+    unpredictable_plugins,
+)
 from pytest_servecheck.plugin.internals import steady_environment
 from pytest_servecheck.plugin.scheduling import own_items
 from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of
@@ -20,8 +24,6 @@ from pytest_servecheck.plugin.state import AHEAD, CHECK, Run, parameters_of
 # These bring their own models. The other areas share most of theirs, and so share one server.
 _AREAS_APART = ("batching", "dlpack", "lifecycle")
 _OWN_SERVER = {"own_server", "start_server"}
-# The options that need a check to run in pytest's thread.
-_DEBUGGING = ("usepdb", "trace", "setupshow")
 
 
 class RunningAhead:
@@ -80,11 +82,7 @@ class RunningAhead:
     def _may_start(self, item: pytest.Item) -> bool:
         """On a GPU, more servers would take memory that one alone may need."""
         record = self._pool.records.get(item.stash[CHECK].target) if _is_of_zoo(item) else None
-        is_debugging = any(item.config.getoption(name, False) for name in _DEBUGGING)
-        is_ending = item.session.shouldfail or item.session.shouldstop
-        is_wanted = self._run.plan.settings.lanes and not is_debugging and not is_ending
-        is_on_cpu = record is not None and record.device == "cpu"
-        return bool(is_wanted) and is_on_cpu and not unpredictable_plugins(item)
+        return record is not None and record.device == "cpu" and may_run_ahead(item, self._run)
 
     def _start(self, last: pytest.Item) -> None:
         stretch = list(self._checks_after(last))

@@ -39,7 +39,7 @@ class Run:
 
     @property
     def recorder(self) -> Recorder:
-        return Recorder(self.folder.path / "scratch" / RECORDINGS)
+        return Recorder(self.folder.path / "scratch" / RECORDINGS, self.plan.keeps_recordings)
 
 
 RUN = pytest.StashKey[Run]()

@@ -27,7 +27,7 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 
 def encode_request(request: Request, *, binary: bool) -> tuple[bytes, dict[str, str]]:
     """The body, and the headers that describe it."""
-    blobs = [tensor.raw() for tensor in request.inputs] if binary else []
+    blobs = [tensor.raw_view() for tensor in request.inputs] if binary else []
     entries: list[dict[str, Any]] = [
         {"name": tensor.name, "datatype": tensor.datatype, "shape": tensor.shape}
         | (

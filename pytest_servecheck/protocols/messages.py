@@ -13,7 +13,7 @@ import numpy.typing as npt
 from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed
-from pytest_servecheck.core.tensors import Array, Tensors, as_tensor, datatype_of, to_raw
+from pytest_servecheck.core.tensors import Array, Tensors, as_tensor, datatype_of, raw_view, to_raw
 from pytest_servecheck.core.text import shorten
 
 Parameters = Mapping[str, str | int | float | bool]
@@ -101,6 +101,9 @@ class WireTensor:
 
     def raw(self) -> bytes:
         return self.payload if isinstance(self.payload, bytes) else to_raw(self.values)
+
+    def raw_view(self) -> bytes | memoryview:
+        return self.payload if isinstance(self.payload, bytes) else raw_view(self.values)
 
     def elements(self) -> list[Any]:
         return self.payload if isinstance(self.payload, list) else self.values.ravel().tolist()

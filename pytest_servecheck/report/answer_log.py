@@ -21,12 +21,11 @@ from pytest_servecheck.core.tensors import (
     Tensors,
     datatype_of,
     from_raw,
-    to_raw,
+    raw_view,
     with_secrets,
     without_secrets,
 )
 
-SUFFIX = ".sqlite"
 RESTORE = "Restore it: a baseline is report.json together with the folder 'recordings'."
 # Of the file that also shows the requests. It stays in the run's own folder.
 _UNPUBLISHED = ".shown"
@@ -52,8 +51,7 @@ class LoggedAnswer:
 
 
 def request_key(inputs: Tensors) -> bytes:
-    layout, data = _packed([dict(sorted(inputs.items()))])
-    return hashlib.sha256(layout.encode() + data).digest()[:16]
+    return _hash_of(*_packed([dict(sorted(inputs.items()))]))[:16]
 
 
 class AnswerLog:
@@ -71,8 +69,9 @@ class AnswerLog:
 
     def add(self, answer: LoggedAnswer) -> None:
         layout, data = _packed(answer.responses)
-        digest = None if answer.refusal else hashlib.sha256(layout.encode() + data).digest()[:8]
-        row = (answer.key, answer.origin, answer.refusal, layout, data, answer.shown, digest)
+        digest = None if answer.refusal else _hash_of(layout, data)[:8]
+        whole = data[0] if len(data) == 1 else b"".join(data)
+        row = (answer.key, answer.origin, answer.refusal, layout, whole, answer.shown, digest)
         with self._explaining():
             self._database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
@@ -96,14 +95,14 @@ class AnswerLog:
         """A copy that holds nothing of the inputs but their hashes, named after its content."""
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch, self._explaining():
-            copy, database = Path(scratch, "copy"), self._database
+            copy, database = Path(scratch, "copy.sqlite"), self._database
             database.commit()
             database.execute("ATTACH ? AS copy", [str(copy)])
             database.executescript(
                 f"{_SETUP.format('copy')} INSERT INTO copy.answers SELECT key, origin, refusal, "
                 "layout, data, '', NULL FROM main.answers ORDER BY rowid; DETACH copy;"
             )
-            name = _name_of(copy)
+            name = name_of(copy)
             copy.replace(folder / name)
             os.link(self._file, copy)
             copy.replace((folder / name).with_suffix(_UNPUBLISHED))
@@ -144,25 +143,32 @@ class AnswerLog:
 
 def require_whole(file: Path) -> None:
     try:
-        if _name_of(file) != file.name:
+        if name_of(file) != file.name:
             raise BadInput(f"{file} is cut off or changed, or is a Git LFS pointer.", RESTORE)
     except OSError as error:
         raise BadInput(f"{file} cannot be read: {error.strerror}.", RESTORE) from None
 
 
-def _name_of(file: Path) -> str:
-    return f"{sha256_of(file)[:32]}{SUFFIX}"
+def name_of(file: Path) -> str:
+    return f"{sha256_of(file)[:32]}{file.suffix}"
 
 
-def _packed(responses: Sequence[Tensors]) -> tuple[str, bytes]:
+def _hash_of(layout: str, data: Sequence[memoryview]) -> bytes:
+    hasher = hashlib.sha256(layout.encode())
+    for part in data:
+        hasher.update(part)
+    return hasher.digest()
+
+
+def _packed(responses: Sequence[Tensors]) -> tuple[str, list[memoryview]]:
     """For each response, JSON lists its tensors. Their bytes follow each other."""
     layout = []
-    data: list[bytes] = []
+    data: list[memoryview] = []
     for response in responses:
-        raws = {name: to_raw(without_secrets(array)) for name, array in response.items()}
+        raws = {name: raw_view(without_secrets(array)) for name, array in response.items()}
         layout.append([[n, datatype_of(a), a.shape, len(raws[n])] for n, a in response.items()])
         data += raws.values()
-    return json.dumps(layout, separators=(",", ":")), b"".join(data)
+    return json.dumps(layout, separators=(",", ":")), data
 
 
 def _unpacked(layout: str, data: bytes) -> list[Tensors]:

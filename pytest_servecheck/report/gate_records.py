@@ -10,7 +10,7 @@ from pytest_servecheck.core.text import counted
 
 Change = Literal["regressed", "fixed", "same", "new"]
 # Named after its content, in the folder `recordings` beside the report.
-TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.json\.gz$")]
+TensorFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.(safetensors|json\.gz)$")]
 AnswersFile = Annotated[str, Field(pattern=r"^[0-9a-f]{32}\.sqlite$")]
 # A NaN is past no limit, so it would pass them all.
 _Figure = Annotated[FiniteFloat, Field(ge=0)]
@@ -75,6 +75,8 @@ class Recording(BaseModel):
     task: Literal["", "generation", "embeddings"] = ""
     facts: dict[str, str] = {}
     load_seconds: _Figure | None = None
+    # Other models were loaded or checked meanwhile, so the load may have taken longer.
+    load_was_shared: bool = False
     # The median of warm requests, and the distance between their quartiles.
     latency_seconds: _Figure | None = None
     latency_spread: _Figure = 0.0

@@ -20,7 +20,7 @@ from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.report.shard_records import Shard
 from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison, StressFigures
 
-SCHEMA = 1
+SCHEMA = 2
 # The rule whose result holds a model's recording.
 OUTPUTS = "model.outputs"
 # Those that put a model under load.
@@ -29,6 +29,7 @@ STRESS, LIMITS, LEAK, SPEED = "model.stress", "model.limits", "model.leak", "mod
 _SPARSE = (
     *("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu"),
     *("backends", "requests", "new_answers", "by_request", "stress", "memory", "speed"),
+    "cut",
 )
 
 
@@ -96,6 +97,8 @@ class Result(BaseModel):
     seen: str | None = None
     # It did not run because the settings waive it.
     waived: bool = False
+    # It did not run because the model's time budget was spent.
+    cut: bool = False
     recording: Recording | None = None
     # What the user's model was sent, by kind, and how many answers no earlier check of it got.
     requests: dict[str, Annotated[int, Field(ge=0)]] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 from pytest_servecheck.core.outcome import CheckFailed, Unsupported
@@ -103,17 +103,18 @@ class Caller:
             for control in self._controls(steps, sequence or new_sequence(), ends)
         ]
         requests = [replace(each, inputs=self._typed(each), null_is_nan=True) for each in requests]
-        if self.tally:
-            self.tally.count_requests(self.model.name, len(requests))
-        try:
-            replies = self._send(requests, transport, self.timeout_s + extra_s)
-        except NoReply as failure:
-            sent = [f"sent      {tensor}" for tensor in requests[0].inputs]
-            failure.evidence = "\n".join([failure.evidence, *sent])
-            raise
-        for reply in replies:
-            if not reply.status.ok:
-                raise Refusal(reply, inputs)
+        with self.tally.budget.request() if self.tally else nullcontext():
+            if self.tally:
+                self.tally.count_requests(self.model.name, len(requests))
+            try:
+                replies = self._send(requests, transport, self.timeout_s + extra_s)
+            except NoReply as failure:
+                sent = [f"sent      {tensor}" for tensor in requests[0].inputs]
+                failure.evidence = "\n".join([failure.evidence, *sent])
+                raise
+            for reply in replies:
+                if not reply.status.ok:
+                    raise Refusal(reply, inputs)
         # A stream may end with a response that only says so.
         kept = [each.outputs for each in replies if each.outputs or not self.signature.decoupled]
         if self.tally:

@@ -79,7 +79,7 @@ class EdgeInputs:
     def _resized(self, by_key: Mapping[str, int | None]) -> Tensors:
         sizes = {axis: by_key.get(key) for axis, key in self._axes.items()}
         return {
-            name: array[tuple(slice(sizes.get((name, axis))) for axis in range(array.ndim))].copy()
+            name: array[tuple(slice(sizes.get((name, axis))) for axis in range(array.ndim))]
             if array.ndim
             else array
             for name, array in self._usual.items()
@@ -95,13 +95,13 @@ class EdgeInputs:
         if fill == "usual" or not array.size:
             return array
         if fill == "equal" or own.values:
-            return np.resize(array.ravel()[:1], array.shape)
+            return _full_of(array.flat[:1], array.shape)
         if datatype == "BYTES":
             return np.full(array.shape, b"" if fill == "zero" else b" ", dtype=object)
         value: float = 0 if fill == "zero" else 1
         if own.range:
             value = min(max(value, own.range[0]), own.range[1])
-        return np.resize(cast([value], datatype), array.shape)
+        return _full_of(cast([value], datatype), array.shape)
 
     def _meeting(self, name: str, array: Array) -> Iterator[Array]:
         """Two values of a small tensor made equal, as in a box with no height."""
@@ -199,6 +199,11 @@ class EdgeProbe:
     def _spoiled(self) -> None:
         self._crashes += 1
         self._run.host.restart()
+
+
+def _full_of(value: Array, shape: tuple[int, ...]) -> Array:
+    """It takes no time or memory, since most of these are drawn and never sent."""
+    return np.broadcast_to(value.reshape(()), shape)
 
 
 def _describe(inputs: Tensors) -> str:

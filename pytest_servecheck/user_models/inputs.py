@@ -11,7 +11,15 @@ import numpy as np
 
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.signature import Signature
-from pytest_servecheck.core.tensors import FLOATS, Array, Tensors, bytes_tensor, datatype_of, to_raw
+from pytest_servecheck.core.tensors import (
+    FLOATS,
+    Array,
+    Tensors,
+    bytes_tensor,
+    datatype_of,
+    raw_view,
+    to_raw,
+)
 from pytest_servecheck.user_models.generation import (
     Recipe,
     generate,
@@ -20,10 +28,12 @@ from pytest_servecheck.user_models.generation import (
     require_sendable,
     shape_from_setting,
 )
+from pytest_servecheck.user_models.large_samples import part_of
 from pytest_servecheck.user_models.samples import read_sample
 from pytest_servecheck.user_models.texts import WORDS
 
 _VARIANTS = 8
+_LARGE_BYTES = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +50,35 @@ class Inputs:
         self._signature = signature
         self._settings = settings
         refuse_unfit_settings(signature, settings)
-        self.samples = [
+        small: list[Example] = []
+        large: list[Example] = []
+        for n, sample in enumerate(settings.samples, start=1):
+            for each in read_sample(sample, signature, settings.parameters):
+                label = ", ".join(filter(None, [f"sample {n}", each.place]))
+                example = Example(label, each.inputs, each.expected)
+                (large if is_large(each.inputs) else small).append(example)
+                # The first stays, and the largest of the others.
+                large[1:] = sorted(large[1:], key=lambda each: size_of(each.inputs))[-1:]
+        # Those for the costly checks. Beside a small one, a large one is only sent once.
+        self.samples = small or large
+        self._largest = max(large, key=lambda each: size_of(each.inputs), default=None)
+
+    @property
+    def spared(self) -> Example | None:
+        """The largest sample, if it is too large for the costly checks."""
+        return None if self._largest in self.samples else self._largest
+
+    def parts_of_samples(self) -> list[Example]:
+        """What could stand in for them, if all of them are large."""
+        large = [each for each in self.samples if is_large(each.inputs)]
+        parts = [
             Example(
-                ", ".join(filter(None, [f"sample {n}", each.place])), each.inputs, each.expected
+                f"a part of {each.label}", part_of(each.inputs, self._signature, self._settings)
             )
-            for n, sample in enumerate(settings.samples, start=1)
-            for each in read_sample(sample, signature, settings.parameters)
+            for each in large
+        ]
+        return [
+            part for part, whole in zip(parts, large, strict=True) if _is_much_smaller(part, whole)
         ]
 
     def guesses(self) -> Iterator[Example]:
@@ -170,6 +203,14 @@ class Inputs:
         return array if is_encoded or array.size <= 4 else np.roll(array, step)
 
 
+def is_large(inputs: Tensors) -> bool:
+    return size_of(inputs) > _LARGE_BYTES
+
+
+def _is_much_smaller(part: Example, whole: Example) -> bool:
+    return 2 * size_of(part.inputs) <= size_of(whole.inputs)
+
+
 def _reworded(item: bytes, step: int) -> bytes:
     """Only prose: a key, a path or a document with one more word would be no such thing."""
     is_prose = b" " in item and item[:1].isalnum() and item.decode(errors="replace").isprintable()
@@ -200,5 +241,5 @@ def size_of(tensors: Tensors) -> int:
 def digest(tensors: Tensors) -> str:
     hasher = hashlib.sha256(repr(sorted(shapes_of(tensors).items())).encode())
     for name in sorted(tensors):
-        hasher.update(to_raw(tensors[name]))
+        hasher.update(raw_view(tensors[name]))
     return hasher.hexdigest()

@@ -29,6 +29,7 @@ from pytest_servecheck.user_models.rounding import Computation
 from pytest_servecheck.user_models.rows import ROWS, RowChooser, unpadded
 from pytest_servecheck.user_models.sensitivity import has_small_values, largest_moves, nudged
 from pytest_servecheck.user_models.sequence_ids import new_sequence
+from pytest_servecheck.user_models.suspicions import suspicions
 from pytest_servecheck.user_models.tally import GENERATED, SAMPLES
 from pytest_servecheck.user_models.undeclared import signature_of
 from pytest_servecheck.user_models.varied_answers import VariedAnswers
@@ -36,6 +37,8 @@ from pytest_servecheck.user_models.variety import Variety
 
 _REPEATS = 3
 _QUICK_S = 0.1
+# A slow model repeats only the requests that it answers in this time, or share of its budget.
+_REPEATING_S, _REPEATING_SHARE = 20, 1 / 15
 
 
 class ModelRun:
@@ -63,6 +66,7 @@ class ModelRun:
         # The outputs that came back longer among other callers.
         self.padded_by_others: set[str] = set()
         with host.tally.of_kind(SAMPLES if self.inputs.samples else GENERATED):
+            self._prefer_parts()
             self.answered = self._first_answers()
             if self._follows_id():
                 host.follow_ids.add(model.name)
@@ -79,11 +83,11 @@ class ModelRun:
         server = self.host.loaded(self.model)
         return Caller(server, self.model, self.version, self.signature, self.host.tally)
 
-    def call(self, inputs: Tensors, **how: Any) -> Answer:
+    def call(self, inputs: Tensors, *, describes: bool = True, **how: Any) -> Answer:
         __tracebackhide__ = True
         while True:
             try:
-                return self.caller(inputs, **how)
+                return replace(self.caller, describes=describes)(inputs, **how)
             except Refusal as refusal:
                 if not self.host.learn_dependency(self.model, refusal.said):
                     raise
@@ -149,7 +153,9 @@ class ModelRun:
     @cached_property
     def repeats(self) -> list[tuple[Answer, Answer]]:
         """Further answers to the first requests, each with the first answer."""
-        firsts = [answer for _, answer in self.answered]
+        allowed_s = min(_REPEATING_S, self.host.tally.budget.seconds * _REPEATING_SHARE)
+        fitting = max(int(allowed_s / max(self.seconds, 1e-9)), 2)
+        firsts = [answer for _, answer in self.answered[:fitting]]
         return [(self.call(first.inputs), first) for first in firsts * (_REPEATS - 1)]
 
     @cached_property
@@ -295,6 +301,20 @@ class ModelRun:
                 raise
             return True
         return False
+
+    def _prefer_parts(self) -> None:
+        """Only if the model answers each soundly: it need not take what the user never gave."""
+        parts = self.inputs.parts_of_samples() if self.host.is_ours else []
+        try:
+            answers = [self.call(each.inputs) for each in parts]
+        except CheckFailed:
+            # It may have crashed, or may still be at work.
+            self.host.restart()
+            self.server = self.host.loaded(self.model)
+            return
+        is_odd = any(any(suspicions(each, self.signature, self.settings)) for each in answers)
+        if parts and not is_odd and all(each.responses for each in answers):
+            self.inputs.samples = parts
 
     def _first_answers(self) -> list[tuple[Example, Answer]]:
         __tracebackhide__ = True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,9 +16,9 @@ from pytest_servecheck.core.text import shorten
 from pytest_servecheck.diagnosis.inspection import inspect_model
 from pytest_servecheck.diagnosis.setup import setup_of
 from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.harness.saved_tensors import load_tensors, save_tensors
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.report.tensor_store import load_calls, save_calls
 from pytest_servecheck.user_models.calls import Caller, Refusal
 from pytest_servecheck.user_models.catalog import Catalog, UserModel
 from pytest_servecheck.user_models.causes import (
@@ -30,7 +29,6 @@ from pytest_servecheck.user_models.causes import (
     stack_faults,
 )
 from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault, FaultLog
-from pytest_servecheck.user_models.missing_imports import missing_imports
 from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.steps import blame_for_refusal
@@ -45,12 +43,13 @@ from pytest_servecheck.user_models.unguessed import lack_of_input
 class Record:
     """A model's first request and response on a server of its own, kept on disk."""
 
-    folder: Path
+    file: Path
     # The outputs that were shown to be repeatable.
     steady: tuple[str, ...] = ()
 
     def read(self) -> tuple[Tensors, Tensors]:
-        return load_tensors(self.folder / "inputs.json"), load_tensors(self.folder / "outputs.json")
+        [[inputs, response]] = load_calls(self.file)
+        return inputs, response
 
 
 class ModelRuns:
@@ -95,8 +94,7 @@ class ModelRuns:
 
     def _missing_imports(self, model: UserModel) -> list[Finding]:
         """With any, no server is started for the model or for those that call it."""
-        target, options = self.catalog.target, self.host.options(self.host.group(model))
-        found = missing_imports(target, model, lambda: self._pool.local_python(target, options))
+        found = self.host.missing_imports(model)
         for each in self.catalog.checked if found else ():
             if model in self.host.group(each):
                 reason = f"{model.name} cannot load; {FILES}:{model.name} says why."
@@ -263,7 +261,8 @@ class ModelRuns:
     def _begin(self, model: UserModel, version: str) -> ModelRun:
         while True:
             try:
-                return ModelRun(self.host, model, version)
+                with self.host.tally.budget.sparing(is_counted=True):
+                    return ModelRun(self.host, model, version)
             except Refusal as refusal:
                 if not self.host.learn_dependency(model, refusal.said):
                     raise
@@ -278,8 +277,7 @@ class ModelRuns:
         run, self._run = self._run, None
         self._discard_traffic()
         if run:
-            identity = f"{self.catalog.target.spec} {run.model.label(run.version)}"
-            folder = self._scratch / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
-            save_tensors(run.example.inputs, folder / "inputs.json")
-            save_tensors(run.answer.responses[0], folder / "outputs.json")
-            self.records[run.model.name, run.version] = Record(folder, run.shown_steady)
+            name = save_calls([[run.example.inputs, run.answer.responses[0]]], self._scratch)
+            self.records[run.model.name, run.version] = Record(
+                self._scratch / name, run.shown_steady
+            )

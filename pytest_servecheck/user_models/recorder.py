@@ -6,7 +6,7 @@ import hashlib
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_servecheck.core.files import digests, write_atomically
@@ -20,6 +20,8 @@ from pytest_servecheck.user_models.traffic import Traffic
 
 # Each request is repeated at least this often, and a quick one until there are enough timings.
 _LEAST_REPEATS, _TIMINGS, _TIMING_S = 3, 20, 2.0
+# A model that has shown no noise in this time is not asked for the rest of its repeats.
+_STEADY_S = 5.0
 # A model with noise answers each request this often, if that takes no longer than the limit.
 _NOISY_DRAWS = 32
 _ROUNDING_NOISE_S, _LOUDER_NOISE_S = 2.0, 120.0
@@ -30,6 +32,8 @@ class Recorder:
     """The files of one run, which its workers share."""
 
     folder: Path
+    # False where no gate or report would read the files, so that none is written.
+    keeps: bool = True
 
     def hand_on(self, case: str, recording: Recording, candidate: str = "") -> None:
         """Have the target `candidate`, or every other one, send these requests to that model."""
@@ -49,12 +53,13 @@ class Recorder:
             optional_inputs=[spec.name for spec in signature.inputs if spec.optional],
             max_batch=signature.max_batch,
             device=run.signature.device or run.server.device,
-            files=digests(model.files) if model.folder else {},
+            files=digests(model.files) if model.folder and self.keeps else {},
             version=version,
             default_version=model.newest if run.version else version,
             narrowed=any(each.chosen for each in run.settings.samples),
             private=run.settings.private,
             load_seconds=run.host.load_seconds.get(model.name),
+            load_was_shared=model.name in run.host.loaded_beside_others,
         )
 
     def record(self, run: ModelRun, traffic: Traffic, recording: Recording) -> None:
@@ -62,6 +67,8 @@ class Recorder:
         __tracebackhide__ = True
         saved = choose_requests(run, self._of_baseline(run), self.folder)
         repeats, seconds = _repeat(run, saved)
+        if not self.keeps:
+            return
         for each in repeats:
             for name, size in each.noise.items():
                 recording.noise[name] = max(recording.noise.get(name, 0.0), size)
@@ -104,19 +111,29 @@ class Recorder:
 def _repeat(run: ModelRun, saved: SavedRequests) -> tuple[list[Repeats], list[float]]:
     """For the requests and then the batches, with how long each repeat of a request took."""
     __tracebackhide__ = True
-    caller, pause_s = run.caller, run.server.endpoints["http"].pace_s
-    requests = [(each.inputs, Repeats(each.responses)) for each in saved.requests]
-    batches = [(each.inputs, Repeats(each.responses)) for each in saved.batch_answers]
-    repeats, began = [each for _, each in (*requests, *batches)], time.monotonic()
+    caller, pause_s = replace(run.caller, describes=False), run.server.endpoints["http"].pace_s
+    answers, count = [*saved.requests, *saved.batch_answers], len(saved.requests)
+    repeats = [Repeats(each.responses) for each in answers]
+    # A batch comes early, since it may have noise that a row alone has not.
+    order = sorted(range(len(answers)), key=lambda place: place not in (0, 1, count))
     seconds: list[float] = []
+    began, is_steady = time.monotonic(), True
     while _needs_more(run, repeats, seconds, time.monotonic() - began):
-        for inputs, each in requests:
-            sent = time.perf_counter()
-            again = caller(inputs)
-            seconds.append(max(time.perf_counter() - sent - pause_s, 0))
+        for place in order:
+            inputs, each, sent = answers[place].inputs, repeats[place], time.perf_counter()
+            if place < count:
+                again = caller(inputs)
+                seconds.append(max(time.perf_counter() - sent - pause_s, 0))
+            else:
+                again = run.call_rows(inputs, len(saved.batches[place - count]))
             each.add(again.responses)
-        for (inputs, each), rows in zip(batches, saved.batches, strict=True):
-            each.add(run.call_rows(inputs, len(rows)).responses)
+            is_steady = is_steady and not (each.noise or each.unsteady)
+            if (
+                is_steady
+                and len(seconds) >= _LEAST_REPEATS
+                and time.monotonic() - began > _STEADY_S
+            ):
+                return repeats, seconds
     return repeats, seconds
 
 

@@ -31,13 +31,15 @@ class SavedRequests:
     samples: dict[str, int] = field(default_factory=dict)
     batches: list[list[int]] = field(default_factory=list)
     batch_answers: list[Answer] = field(default_factory=list)
+    # By request, the answers that the model has given and is too slow to be asked for again.
+    known: dict[str, Answer] = field(default_factory=dict)
     _places: dict[str, int] = field(default_factory=dict)
 
     def place(self, run: ModelRun, inputs: Tensors) -> int:
         """Sends the request if it is new."""
         __tracebackhide__ = True
         if (key := digest(inputs)) not in self._places:
-            self.keep(run.call(inputs))
+            self.keep(self.known.get(key) or run.call(inputs))
         return self._places[key]
 
     def keep(self, answer: Answer) -> None:
@@ -56,6 +58,9 @@ def choose_requests(run: ModelRun, baseline: Recording | None, folder: Path) -> 
     """The baseline's, and then the model's own, so that the result is a whole baseline itself."""
     __tracebackhide__ = True
     saved = SavedRequests()
+    if run.seconds >= _QUICK_S:
+        given = (*(answer for _, answer in run.answered), *run.rows)
+        saved.known = {digest(each.inputs): each for each in given}
     if baseline:
         places = [saved.place(run, each) for each in load_requests(baseline, folder)]
         for batch in baseline.batches or ():

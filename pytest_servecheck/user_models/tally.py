@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from pytest_servecheck.core.progress import current_work
 from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.user_models.budget import Budget
 from pytest_servecheck.user_models.inputs import digest
 
 SAMPLES, GENERATED = "samples", "generated"
@@ -37,6 +38,8 @@ class Tally:
         self._lock = threading.Lock()
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._counts_answers = True
+        # That of the current check's model.
+        self.budget = Budget()
         self.begin("", "")
 
     def begin(self, rule: str, model: str) -> None:
@@ -51,7 +54,8 @@ class Tally:
     def of_kind(self, kind: str) -> Iterator[None]:
         before, self._kind = self._kind, kind
         try:
-            yield
+            with self.budget.sparing(is_counted=False) if kind == SAMPLES else nullcontext():
+                yield
         finally:
             self._kind = before
 

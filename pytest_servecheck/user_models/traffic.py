@@ -7,22 +7,18 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
-import numpy as np
-
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
-from pytest_servecheck.core.tensors import FLOATS, Tensors, datatype_of
 from pytest_servecheck.report.answer_log import AnswerLog, LoggedAnswer, request_key
 from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.user_models.calls import Answer, Refusal
 from pytest_servecheck.user_models.causes import CRASH, server_fault
-from pytest_servecheck.user_models.contents import oddities
-from pytest_servecheck.user_models.declarations import breaches_of
 from pytest_servecheck.user_models.inputs import Example, digest
 from pytest_servecheck.user_models.measures import glimpse
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.request_changes import RequestChanges
 from pytest_servecheck.user_models.samples import SampleRequest, stream_sample
 from pytest_servecheck.user_models.signature import bad_setting
+from pytest_servecheck.user_models.suspicions import suspicions
 from pytest_servecheck.user_models.tally import SAMPLES
 
 
@@ -110,15 +106,16 @@ class Traffic:
         sent = {example.label: answer for example, answer in run.answered if not example.recipe}
         counted_already = {"".join(map(digest, each.responses)) for each in sent.values()}
         tally = run.host.tally
-        tally.work.expect(requests=self.count - len(sent))
+        tally.work.expect(requests=max(self.count - len(sent), 0))
         with tally.of_kind(SAMPLES), tally.without_answers():
             for label, request in self._requests():
                 key, shown = request_key(request.inputs), glimpse(request.inputs)
                 answer = sent.get(label) or self._send(run, request)
                 if isinstance(answer, Answer):
                     logged = LoggedAnswer(key, request.origin, "", answer.responses, shown)
-                    for suspicion in self._suspicions(answer) if label not in sent else ():
-                        exchange = f"{request.origin}\n{answer.exchange}"
+                    found = suspicions(answer, self._signature, self._settings)
+                    for suspicion in found if label not in sent else ():
+                        exchange = f"{request.origin}\nsent      {shown}"
                         self.suspects.setdefault(suspicion, replace(answer, exchange=exchange))
                 else:
                     logged = LoggedAnswer(key, request.origin, answer.symptom, [], shown)
@@ -132,7 +129,7 @@ class Traffic:
         """A request that is refused is one finding. One that ends the server ends the replay."""
         __tracebackhide__ = True
         try:
-            answer = run.call(request.inputs)
+            answer = run.call(request.inputs, describes=False)
         except CheckFailed as failure:
             if isinstance(failure, Refusal) and server_fault(failure.said) != CRASH:
                 return failure
@@ -140,21 +137,3 @@ class Traffic:
             failure.discreetly = f"{request.origin} got {failure.symptom}."
             raise
         return answer if answer.responses else CheckFailed("no response", "")
-
-    def _suspicions(self, answer: Answer) -> Iterator[object]:
-        if self._signature.declares_outputs or self._settings.outputs:
-            breaches = breaches_of(answer, self._signature, self._settings)
-            yield from ((name, symptom) for name, (symptom, _) in breaches.items())
-        for response in answer.responses:
-            yield from self._odd_numbers(response)
-        texts = {n: None for each in answer.responses for n in each if each[n].dtype == object}
-        yield from ((each.output, each.cause) for each in oddities([answer], list(texts)))
-
-    def _odd_numbers(self, response: Tensors) -> Iterator[object]:
-        for name, values in response.items():
-            if datatype_of(values) in FLOATS and np.isnan(values).any():
-                yield name, "NaN"
-            if (bounds := self._settings.output(name).range) and values.dtype != object:
-                numbers = values.astype(np.float64)
-                if ((numbers < bounds[0]) | (numbers > bounds[1])).any():
-                    yield name, "range"

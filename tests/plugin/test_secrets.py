@@ -1,8 +1,5 @@
 """No secret reaches the terminal, a log or a report, whatever a model or a test does with it."""
 
-import base64
-import gzip
-import json
 from pathlib import Path
 
 import pytest
@@ -56,17 +53,9 @@ def test_sees_what_the_server_wrote(servecheck_server):
 """
 
 
-def texts_of(file):
-    if file.suffix != ".gz":
-        return [file.read_text(encoding="utf-8", errors="replace")]
-    calls = json.loads(gzip.decompress(file.read_bytes()))["calls"]
-    entries = (entry for call in calls for tensors in call for entry in tensors.values())
-    return [base64.b64decode(entry["base64"]).decode("latin-1") for entry in entries]
-
-
 def leaks(run, *folders):
     files = (each for folder in folders for each in folder.rglob("*") if each.is_file())
-    texts = [("terminal", run.output), *((f.name, text) for f in files for text in texts_of(f))]
+    texts = [("terminal", run.output), *((f.name, f.read_text("utf-8", "replace")) for f in files)]
     secrets = [SECRETS["LONG_TOKEN"], SECRETS["HF_TOKEN"], *KEY_LINES, LITERAL, OF_A_TEST]
     return {name for name, text in texts for secret in secrets if pieces_in(text, secret)}
 

@@ -91,7 +91,7 @@ def test_the_report_shows_malformed_json_refused_well_on_2_41_and_not_on_2_51(tm
     assert run.exit_code == 0, run
     assert "triton+local:24.10 is Triton 24.10 (2.51.0) as a local process" in run.output
     report = json.loads((tmp_path / "out/report.json").read_bytes())
-    assert (report["schema"], report["passed"], report["problems"]) == (1, True, [])
+    assert (report["schema"], report["passed"], report["problems"]) == (2, True, [])
     old, new = report["targets"]
     assert (old["spec"], old["version"]) == ("triton+local:2.41", "2.41.0")
     assert new["stack"]["numpy"].startswith("1.")

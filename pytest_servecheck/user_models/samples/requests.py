@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -65,12 +66,13 @@ def stream_sample(
         sent = replace(sent, answers=answered)
 
     chosen, named = sample.chosen, set(sample.files())
+    name_of = lru_cache(maxsize=1)(sample.name_of)
     for parts, answers in _paired(sample, signature, sent, answered):
         tensors = _merged(parts)
         _require_fit(tensors, sent, parts)
         recorded = {name: array for part in parts for name, array in (part.recorded or {}).items()}
         first = next((part for part in parts if part.place), parts[0])
-        origin = ", ".join(filter(None, [sample.name_of(first.file), first.place]))
+        origin = ", ".join(filter(None, [name_of(first.file), first.place]))
         if not chosen or origin in chosen:
             place = first.place if first.file in named else origin
             yield SampleRequest(tensors, _merged(answers) or recorded or None, place, origin)

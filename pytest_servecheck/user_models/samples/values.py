@@ -24,6 +24,8 @@ def cast(values: Any, datatype: str) -> Array:
         if values.dtype.kind not in "OSU":
             raise ValueError("it holds numbers, not text")
         return bytes_tensor([_text(item) for item in values.flat]).reshape(values.shape)
+    if values.dtype == DTYPES[datatype]:
+        return np.asarray(values)
     if values.dtype.kind in "OSU":
         for item in (item for item in values.flat if not isinstance(item, int | float)):
             shown = shorten(repr(item), 40)

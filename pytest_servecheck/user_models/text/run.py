@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,7 @@ from pytest_servecheck.harness.stress_run import StressRun
 from pytest_servecheck.protocols.text.completions import Answer, Body, Completion
 from pytest_servecheck.protocols.text.embeddings import Embeddings
 from pytest_servecheck.report.text_log import Exchange, Step
+from pytest_servecheck.user_models.budget import Budget
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.signature import bad_setting
 from pytest_servecheck.user_models.text.probes import probes
@@ -53,6 +55,7 @@ class TextRun:
         self.has_answered = False
         # Its load is sent once, and several checks judge it.
         self.stress: StressRun | None = None
+        self.budget = Budget()
         self._pool = pool
         self._is_spent = False
         self._served: ServedModel | None = None
@@ -117,13 +120,15 @@ class TextRun:
 
     def complete(self, body: Body, kind: str = "generated") -> Completion:
         served = self.serve()
-        answer = served.client.complete({**body, "model": served.model}, self._timeout_s)
+        with self._spending(kind):
+            answer = served.client.complete({**body, "model": served.model}, self._timeout_s)
         self._count(kind, answer, answer.text if answer.choices else "")
         return answer
 
     def embed(self, body: Body, kind: str = "generated") -> Embeddings:
         served = self.serve()
-        answer = served.client.embed({**body, "model": served.model}, self._timeout_s)
+        with self._spending(kind):
+            answer = served.client.embed({**body, "model": served.model}, self._timeout_s)
         self._count(kind, answer, b"".join(each.round(3).tobytes() for each in answer.vectors))
         return answer
 
@@ -146,6 +151,9 @@ class TextRun:
     @property
     def _timeout_s(self) -> float | None:
         return self.settings.request_timeout
+
+    def _spending(self, kind: str) -> AbstractContextManager[None]:
+        return nullcontext() if kind == "from samples" else self.budget.request()
 
     def _load(self) -> ServedModel:
         __tracebackhide__ = True
