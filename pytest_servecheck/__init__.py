@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from pytest_servecheck.core.compare import Tolerance, assert_tensor_equal
     from pytest_servecheck.core.outcome import CheckFailed
     from pytest_servecheck.core.target import Target
+    from pytest_servecheck.harness.own_stress import StressResult
+    from pytest_servecheck.harness.sequences import ModelSequence
     from pytest_servecheck.harness.served import ServedModel
     from pytest_servecheck.harness.server import Server
     from pytest_servecheck.plugin.fixtures import Serve, StartServer
@@ -19,11 +21,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CheckFailed",
+    "ModelSequence",
     "Reply",
     "Serve",
     "ServedModel",
     "Server",
     "StartServer",
+    "StressResult",
     "Target",
     "Tolerance",
     "assert_tensor_equal",
@@ -31,11 +35,13 @@ __all__ = [
 
 _HOMES = {
     "CheckFailed": "core.outcome",
+    "ModelSequence": "harness.sequences",
     "Reply": "protocols.messages",
     "Serve": "plugin.fixtures",
     "ServedModel": "harness.served",
     "Server": "harness.server",
     "StartServer": "plugin.fixtures",
+    "StressResult": "harness.own_stress",
     "Target": "core.target",
     "Tolerance": "core.compare",
     "assert_tensor_equal": "core.compare",

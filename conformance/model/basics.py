@@ -17,12 +17,12 @@ from pytest_servecheck.core.compare import preview
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import FLOATS
 from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.harness.sequences import new_sequence
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.comparison import describe_noise
 from pytest_servecheck.user_models.declarations import Breaches, breach_failure, breaches_of
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
-from pytest_servecheck.user_models.sequence_ids import new_sequence
 
 
 @rule("model.files", source=f"{TRITON_DOCS}/user_guide/model_repository.md", risk="none")

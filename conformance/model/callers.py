@@ -19,7 +19,8 @@ from pytest_servecheck.conformance.support import rule
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.harness.judge import Check
-from pytest_servecheck.user_models.calls import Answer, is_shed
+from pytest_servecheck.protocols.messages import is_shed
+from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.differences import assert_same_parameters
 from pytest_servecheck.user_models.inputs import row_count, shapes_of, stack

@@ -211,7 +211,9 @@ class Pool:
         return replace(options, frameworks=options.frameworks or self._settings.frameworks)
 
     def _boot(self, target: PlannedTarget, options: StartOptions, gpu: bool) -> Server:
-        return boot(target, self._complete(options), self._around, gpu=gpu)
+        server = boot(target, self._complete(options), self._around, gpu=gpu)
+        server.measuring = self.quiet.measuring
+        return server
 
     def _boot_again(self, target: PlannedTarget, options: StartOptions) -> Server:
         record = self.records[target]

@@ -16,6 +16,16 @@ from pytest_servecheck.protocols.messages import Status
 from pytest_servecheck.servers.base import Control
 
 
+class LoadRefused(CheckFailed):
+    def __init__(self, name: str, wanted_by: str, status: Status) -> None:
+        why = "" if name == wanted_by else f", which {wanted_by} needs,"
+        super().__init__(
+            "load refused", f"The model {name}{why} did not load.", evidence=str(status)
+        )
+        self.model = name
+        self.said = status.message
+
+
 class Repository:
     def __init__(self, launcher: Launcher, control: Control, client: Client) -> None:
         self._launcher = launcher
@@ -50,6 +60,12 @@ class Repository:
     @property
     def has_models(self) -> bool:
         return bool(self._staged)
+
+    @property
+    def folders(self) -> dict[str, Path]:
+        """Of the models that were staged as one folder, as a user's are."""
+        staged = self._staged.items()
+        return {name: top for name, files in staged if isinstance(top := files.get("."), Path)}
 
     def is_loaded(self, name: str) -> bool:
         return name in self._loaded

@@ -12,6 +12,7 @@ from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
 from pytest_servecheck.core.text_model import Task, TextModel
 from pytest_servecheck.harness.boot import ExitedAtStart
+from pytest_servecheck.harness.own_stress import StressResult, stress_for_a_test
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.pool import Pool
 from pytest_servecheck.harness.repository import stamps_of
@@ -56,17 +57,47 @@ class ServedModel:
         """Returns an error too."""
         return self.client.embed({**body, **more, "model": self.model})
 
+    def stress(
+        self,
+        bodies: Body | Sequence[Body],
+        *,
+        seconds: float = 2,
+        requests: int = 0,
+        callers: int | None = None,
+        rate: float | None = None,
+        max_errors: float = 0,
+    ) -> StressResult:
+        """Send the bodies round and round from many threads, as `Server.stress` does."""
+        __tracebackhide__ = True
+        listed = [bodies] if isinstance(bodies, Mapping) else list(bodies)
+        if not (listed and all(isinstance(each, Mapping) for each in listed)):
+            raise TypeError('stress() takes a body, such as {"prompt": "Hi"}, or a list of them.')
+
+        def workload(count: int) -> Workload[Answer]:
+            sending = self.workload(listed, count * self.client.timeout_s)
+            return replace(sending, verify=_require_whole)
+
+        asked = {"seconds": seconds, "callers": callers, "rate": rate, "max_errors": max_errors}
+        return stress_for_a_test(self.server, workload, requests, **asked)
+
     def workload(self, bodies: Sequence[Body], timeout_s: float) -> Workload[Answer]:
         """It sends them round and round, and asks for generated text as a stream."""
         client = self.client
 
         def send(number: int) -> Answer:
+            __tracebackhide__ = True
             body = {**bodies[number % len(bodies)], "model": self.model}
             if not body.keys() & {"messages", "prompt"}:
                 return client.embed(body, timeout_s).require_ok()
             return client.complete({**body, **_STREAMED}, timeout_s).require_ok()
 
         return Workload(send, is_shed=lambda error: error.symptom in ("HTTP 429", "HTTP 503"))
+
+
+def _require_whole(_: int, answer: Answer) -> None:
+    """A stream that is cut off has had its status by then, and would count as a quick answer."""
+    if isinstance(answer, Completion) and not answer.choice.finish_reason:
+        raise CheckFailed("stream cut", "A stream ends with no reason.", evidence=answer.exchange)
 
 
 def serve_from_zoo(pool: Pool, target: PlannedTarget, model: TextModel) -> ServedModel:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,12 @@ from pytest_servecheck.core.interruption import uninterrupted
 from pytest_servecheck.core.launch import Endpoint, LaunchSpec
 from pytest_servecheck.core.model import Model
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Skipped, Unsupported
-from pytest_servecheck.harness.repository import Repository
-from pytest_servecheck.harness.sequences import OpenSequences
+from pytest_servecheck.harness.own_stress import StressResult, stress_for_a_test, workload_calling
+from pytest_servecheck.harness.repository import LoadRefused, Repository
+from pytest_servecheck.harness.sequences import ModelSequence, OpenSequences, new_sequence
 from pytest_servecheck.launchers.base import Launcher
 from pytest_servecheck.protocols.client import Client, Transport
-from pytest_servecheck.protocols.grpc import GrpcClient
+from pytest_servecheck.protocols.grpc import ASK_FOR_FINAL, GrpcClient
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.protocols.messages import (
     Inputs,
@@ -28,6 +29,7 @@ from pytest_servecheck.protocols.messages import (
     NoReply,
     Parameters,
     Reply,
+    Request,
     Status,
     name_of,
 )
@@ -72,6 +74,11 @@ class Server:
         self.version = self._identity.version
         self.repository = Repository(launcher, self.control, self._control_client)
         self._sequences = OpenSequences()
+        self._id_types: dict[tuple[str, str], type[int | str] | None] = {}
+        # The folders of the models that the one in a folder calls. A user's fixture sets it.
+        self.steps_of: Callable[[Path], Sequence[Path]] = lambda _: ()
+        # Keeps the run's other work still.
+        self.measuring: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def require(self, *features: str) -> None:
         """End the test as `unsupported` or `not-run` unless the server has these features."""
@@ -112,25 +119,24 @@ class Server:
     ) -> ModelOrName:
         """Load a zoo model, or a folder in the server's own layout, unless it is loaded already.
 
-        Returns what to pass to `infer`: the zoo model, or the folder's name.
+        The models that it calls are loaded first. Returns what to pass to `infer`: the zoo model,
+        or the folder's name.
         """
         __tracebackhide__ = True
         if isinstance(model, Model) and model is self.started_with:
             self.repository.touched[model.name] = model
             return model
-        name = self._stage(model)
-        if not self.repository.is_loaded(name):
-            status = self._ask_to_load(model, name, timeout_s)
-            if not status.ok:
-                observed = f"The model {name} did not load."
-                raise CheckFailed("load refused", observed, evidence=str(status))
+        name = model.name if isinstance(model, Model) else _folder_of(model).name
+        last, status = self._load_with_steps(model, timeout_s, is_forced=False)
+        if not status.ok:
+            raise LoadRefused(last, name, status)
         return model if isinstance(model, Model) else name
 
     def try_load(
         self, model: Model | str | os.PathLike[str], timeout_s: float | None = None
     ) -> Status:
         """Ask for a load, even of a loaded model, and return the answer, a refusal too."""
-        return self._ask_to_load(model, self._stage(model), timeout_s)
+        return self._load_with_steps(model, timeout_s, is_forced=True)[1]
 
     def upload(self, model: Model) -> Status:
         """Ask for a load with the model's files in the request, and return the answer."""
@@ -161,6 +167,76 @@ class Server:
             version=version,
             parameters=parameters,
             timeout_s=timeout_s,
+        )
+
+    def stream(
+        self,
+        model: ModelOrName,
+        inputs: Inputs,
+        *,
+        outputs: Sequence[str] = (),
+        version: str | int = "",
+        parameters: Parameters | None = None,
+        timeout_s: float | None = None,
+    ) -> list[Reply]:
+        """Send a request to a model that streams, and return its responses. An error fails."""
+        __tracebackhide__ = True
+        request = Request.of(model, inputs, outputs=outputs, version=version, parameters=parameters)
+        replies = self.send_streamed([request], timeout_s)
+        for reply in replies:
+            reply.require_ok()
+        # A stream may end with a response that only says so.
+        return [each for each in replies if each.outputs or not each.final]
+
+    def send_streamed(self, requests: Sequence[Request], timeout_s: float | None) -> list[Reply]:
+        """On one stream. Returns every response, an error too."""
+        # 23.07 was seen to leave a finished stream open, which is no fault of the model.
+        asked = ASK_FOR_FINAL if self.claims("final-response") else {}
+        marked = [replace(each, parameters={**each.parameters, **asked}) for each in requests]
+        return self.grpc.stream(marked, timeout_s)
+
+    def sequence(
+        self, model: ModelOrName, *, version: str | int = "", id: int | str | None = None
+    ) -> ModelSequence:
+        """For a `with` block, at whose end the sequence is ended if it is still open."""
+        __tracebackhide__ = True
+        self.require("sequences")
+        key = name, version = name_of(model), str(version)
+        # Asked once, since under load the question would be timed too.
+        if key not in self._id_types:
+            signature = self.control.signature(name, version, self.target.settings.of_model(name))
+            self._id_types[key] = signature.sequence_id if signature else int
+        if (id_type := self._id_types[key]) is None:
+            raise BadInput(
+                f"{name} takes no sequences, so each request would stand alone.",
+                "Give it sequence_batching in its configuration, or call it with infer().",
+            )
+        return ModelSequence(self, name, version, id_type(new_sequence()) if id is None else id)
+
+    def stress(
+        self,
+        send: Callable[[int], object],
+        *,
+        seconds: float = 2,
+        requests: int = 0,
+        callers: int | None = None,
+        rate: float | None = None,
+        max_errors: float = 0,
+    ) -> StressResult:
+        """Call `send` from many threads, with the number of each request, and time the calls.
+
+        It fails if one of them does, but for a share of `max_errors` that a full queue turns away.
+        """
+        __tracebackhide__ = True
+        workload = workload_calling(send)
+        return stress_for_a_test(
+            self,
+            lambda _: workload,
+            requests,
+            seconds=seconds,
+            callers=callers,
+            rate=rate,
+            max_errors=max_errors,
         )
 
     def client(self, transport: Transport | None = None) -> Client:
@@ -264,7 +340,22 @@ class Server:
         self._sequences.end_all()
         self.repository.withdraw_uploads()
 
+    def _load_with_steps(
+        self, model: Model | str | os.PathLike[str], timeout_s: float | None, *, is_forced: bool
+    ) -> tuple[str, Status]:
+        """The last model that was asked for, and the answer. It stops at a step that is refused."""
+        for step in () if isinstance(model, Model) else self.steps_of(_folder_of(model)):
+            if not self.repository.is_loaded(name := self._stage(step)):
+                # The server may have taken an ensemble down while its step was away.
+                is_forced, status = True, self._ask_to_load(step, name, timeout_s)
+                if not status.ok:
+                    return name, status
+        if self.repository.is_loaded(name := self._stage(model)) and not is_forced:
+            return name, Status("not sent", "ok", f"load {name}")
+        return name, self._ask_to_load(model, name, timeout_s)
+
     def _ask_to_load(self, model: object, name: str, timeout_s: float | None) -> Status:
+        self._id_types.clear()
         status = self.repository.load(name, timeout_s)
         # A running server was not surveyed, so only a refusal tells which backends it lacks.
         is_unsurveyed = self.target.how == "url" and isinstance(model, Model)
@@ -283,8 +374,13 @@ class Server:
             files = self.kind.layout(model, gpu=self.device == "gpu")
             self.repository.stage(model.name, files, model)
             return model.name
-        folder = Path(os.path.abspath(model))  # noqa: PTH100 (a link keeps its own name)
-        if not folder.is_dir():
-            raise BadInput(f"{folder} is not a folder.", "Name one model's folder.")
+        folder = _folder_of(model)
         self.repository.stage(folder.name, {".": folder})
         return folder.name
+
+
+def _folder_of(model: str | os.PathLike[str]) -> Path:
+    folder = Path(os.path.abspath(model))  # noqa: PTH100 (a link keeps its own name)
+    if not folder.is_dir():
+        raise BadInput(f"{folder} is not a folder.", "Name one model's folder.")
+    return folder

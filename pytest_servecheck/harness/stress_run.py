@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -64,9 +65,9 @@ class StressRun(ABC):
         return self._send(self.workload(self.callers), Demand(self.callers, requests=requests))
 
     def _measure(self, demand: Demand) -> None:
-        workload, generated = self.workload(demand.callers), _Generated()
-        noting = replace(workload, send=lambda number: generated.note(workload.send(number)))
-        self.measured = spell = self._send(noting, demand)
+        workload = self.workload(demand.callers)
+        generated = _Generated(workload.send)
+        self.measured = spell = self._send(replace(workload, send=generated.send), demand)
         if spell.latencies:
             self.figures = figures_of(spell)
             generated.add_to(self.figures)
@@ -81,11 +82,14 @@ class StressRun(ABC):
 class _Generated:
     """The times and the tokens of those answers that are generated text."""
 
-    def __init__(self) -> None:
+    def __init__(self, send: Callable[[int], object]) -> None:
+        self._send = send
         self._first_tokens: list[float] = []
         self._tokens: list[int] = []
 
-    def note(self, answer: object) -> object:
+    def send(self, number: int) -> object:
+        __tracebackhide__ = True
+        answer = self._send(number)
         if isinstance(answer, Completion):
             self._first_tokens += filter(None, [answer.first_token_s])
             self._tokens.append(answer.usage.get("completion_tokens", 0))

@@ -25,6 +25,7 @@ from pytest_servecheck.plugin.state import (
 )
 from pytest_servecheck.report.privacy import withhold_values
 from pytest_servecheck.report.records import Result
+from pytest_servecheck.user_models.own_tests import name_the_cause
 
 
 class Execution:
@@ -97,6 +98,8 @@ class Execution:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        if CHECK not in item.stash and call.excinfo and isinstance(call.excinfo.value, CheckFailed):
+            name_the_cause(call.excinfo.value, self._pool)
         report = yield
         target = target_of(item)
         if target is None or not _tells_how_it_ended(item, call):

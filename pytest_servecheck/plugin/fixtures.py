@@ -55,7 +55,8 @@ def servecheck_server(request: pytest.FixtureRequest, servecheck_target: Planned
     if servecheck_target.how == "url":
         return pool.shared(servecheck_target)
     # Not the suite's server: under the zoo's flags a model can pass that fails in production.
-    return pool.kept(servecheck_target, "own tests", StartOptions(release_defaults=True))
+    server = pool.kept(servecheck_target, "own tests", StartOptions(release_defaults=True))
+    return _finding_steps(server, servecheck_target)
 
 
 @pytest.fixture
@@ -75,7 +76,8 @@ def servecheck_start_server(
     ) -> Server:
         options = StartOptions(_all(arguments), env or {}, _all(preload), release_defaults=True)
         hide([*in_variables(options.env), *in_arguments(options.arguments)])
-        return request.config.stash[POOL].start_own(servecheck_target, options)
+        server = request.config.stash[POOL].start_own(servecheck_target, options)
+        return _finding_steps(server, servecheck_target)
 
     return start
 
@@ -90,6 +92,13 @@ def servecheck_serve(request: pytest.FixtureRequest, servecheck_target: PlannedT
         return serve_for_a_test(request.config.stash[POOL], servecheck_target, model)
 
     return serve
+
+
+def _finding_steps(server: Server, target: PlannedTarget) -> Server:
+    from pytest_servecheck.user_models.own_tests import StepFinder
+
+    server.steps_of = StepFinder(target)
+    return server
 
 
 def _all(given: Sequence[str]) -> tuple[str, ...]:

@@ -42,6 +42,14 @@ class NoReply(CheckFailed):
 class Refused(CheckFailed):
     """A request that should work got an error. Its symptom is the status code."""
 
+    # Where it was a request of tensors.
+    reply: Reply | None = None
+
+
+def is_shed(error: BaseException) -> bool:
+    """The config's own queue policy may turn requests away."""
+    return any(words in str(error) for words in ("maximum queue size", "Request timeout expired"))
+
 
 @dataclass(frozen=True)
 class Status:
@@ -178,7 +186,9 @@ class Reply(Mapping[str, Array]):
         __tracebackhide__ = True
         if not self.status.ok:
             code = self.status.code
-            raise Refused(code, f"A valid request got {code}.", evidence=self.exchange)
+            refusal = Refused(code, f"A valid request got {code}.", evidence=self.exchange)
+            refusal.reply = self
+            raise refusal
         return self
 
     def __getitem__(self, name: str) -> Array:

@@ -117,6 +117,7 @@ class _Driver(Generic[_Answer]):
             return self._spell.requests
 
     def _call(self) -> None:
+        __tracebackhide__ = True
         self._go.wait()
         while turn := self._next():
             number, due = turn

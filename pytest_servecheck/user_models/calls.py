@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from pytest_servecheck.core.outcome import CheckFailed, Unsupported
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.harness.sequences import new_sequence
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.client import Client, Transport
-from pytest_servecheck.protocols.grpc import ASK_FOR_FINAL
 from pytest_servecheck.protocols.messages import NoReply, Parameters, Reply, Request, WireTensor
 from pytest_servecheck.protocols.parameters import reply_parameters
 from pytest_servecheck.user_models.catalog import UserModel
-from pytest_servecheck.user_models.sequence_ids import new_sequence, sequence_of
+from pytest_servecheck.user_models.sequence_ids import sequence_of
 from pytest_servecheck.user_models.tally import Tally
 
 
@@ -43,11 +43,6 @@ class Refusal(CheckFailed):
         # Where no guess was answered: each one's refusal, and whether the names were guesses too.
         self.guesses: Sequence[Refusal] = ()
         self.is_undeclared = False
-
-
-def is_shed(error: BaseException) -> bool:
-    """The config's own queue policy may turn requests away."""
-    return any(words in str(error) for words in ("maximum queue size", "Request timeout expired"))
 
 
 @dataclass(frozen=True)
@@ -146,10 +141,7 @@ class Caller:
         self, requests: Sequence[Request], transport: Transport | None, timeout_s: float
     ) -> list[Reply]:
         if self.signature.decoupled:
-            # 23.07 was seen to leave a finished stream open, which is no fault of the model.
-            asked = ASK_FOR_FINAL if self.server.claims("final-response") else {}
-            marked = [replace(each, parameters={**each.parameters, **asked}) for each in requests]
-            return self.server.grpc.stream(marked, timeout_s)
+            return self.server.send_streamed(requests, timeout_s)
         try:
             return self._send_over(self.server.client(transport), requests, timeout_s)
         except Unsupported:

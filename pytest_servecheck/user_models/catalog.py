@@ -83,12 +83,12 @@ def read_catalog(target: PlannedTarget, listed: Iterable[str] = ()) -> Catalog:
         folders = {name: model.folder for name, model in stored.items()}
         chosen = list(folders)
         if not stored:
-            folders, chosen = _local_folders(repository, inspector_named(target.server).config_file)
+            folders, chosen = local_folders(repository, inspector_named(target.server).config_file)
     else:
         chosen = sorted(listed if repository else tables)
         folders = dict.fromkeys(chosen)
     known = {
-        name: _describe(
+        name: describe_model(
             target.kind,
             name,
             folder,
@@ -149,7 +149,7 @@ def refuse_stray_settings(catalogs: Collection[Catalog], rules: Collection[str])
                     raise BadInput(f"{table}: {cause}", fix)
 
 
-def _local_folders(repository: Path, config_file: str) -> tuple[dict[str, Path], list[str]]:
+def local_folders(repository: Path, config_file: str) -> tuple[dict[str, Path], list[str]]:
     """The folders of the repository by name, and the names to check."""
     repository = existing(repository)
     if repository.is_dir() and is_model(repository, config_file):
@@ -171,7 +171,7 @@ def _local_folders(repository: Path, config_file: str) -> tuple[dict[str, Path],
     return folders, list(folders)
 
 
-def _describe(
+def describe_model(
     kind: ServerKind,
     name: str,
     folder: Path | None,

@@ -15,6 +15,7 @@ from pytest_servecheck.diagnosis.setup import setup_of
 from pytest_servecheck.diagnosis.subject import Setup, Subject
 from pytest_servecheck.diagnosis.tracebacks import raised_in
 from pytest_servecheck.harness.pool import ServerDied
+from pytest_servecheck.harness.repository import LoadRefused
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.http import url_segment
 from pytest_servecheck.protocols.messages import NoReply
@@ -23,7 +24,6 @@ from pytest_servecheck.user_models.calls import Refusal
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.fitting_traps import of_the_outputs
 from pytest_servecheck.user_models.further_causes import known_causes, sharpened
-from pytest_servecheck.user_models.model_host import LoadRefused
 
 CRASH = "model.crash"
 # Errors in how the server moves tensors, as against a model that turns an input down.

@@ -15,12 +15,12 @@ from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.launch import GpuWish, StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.outcome import NotRun, Unsupported
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.harness.boot import ExitedAtStart
 from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.harness.repository import stamps_of
+from pytest_servecheck.harness.repository import LoadRefused, stamps_of
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.harness.workers import WorkerDied, unless_worker_dies
 from pytest_servecheck.protocols.messages import NoReply, Status
@@ -43,16 +43,6 @@ _WANTS_A_GPU = re.compile(
     rf"|libcuda\.so[.\d]*: cannot open|No module named '(?:{_GPU_MODULES})'"
     r"|not registered 'TRTEngineOp'|No OpKernel was registered|only supports (?:the )?NHWC"
 )
-
-
-class LoadRefused(CheckFailed):
-    def __init__(self, name: str, wanted_by: str, status: Status) -> None:
-        why = "" if name == wanted_by else f", which {wanted_by} needs,"
-        super().__init__(
-            "load refused", f"The model {name}{why} did not load.", evidence=str(status)
-        )
-        self.model = name
-        self.said = status.message
 
 
 class ModelHost:

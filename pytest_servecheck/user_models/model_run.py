@@ -13,6 +13,7 @@ from pytest_servecheck.core.model_settings import EVERY, ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import Tensors
 from pytest_servecheck.diagnosis.inspector import inspector_named
+from pytest_servecheck.harness.sequences import new_sequence
 from pytest_servecheck.protocols.client import Transport
 from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.user_models.calls import Answer, Caller, Refusal
@@ -28,7 +29,6 @@ from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.rounding import Computation
 from pytest_servecheck.user_models.rows import ROWS, RowChooser, unpadded
 from pytest_servecheck.user_models.sensitivity import has_small_values, largest_moves, nudged
-from pytest_servecheck.user_models.sequence_ids import new_sequence
 from pytest_servecheck.user_models.suspicions import suspicions
 from pytest_servecheck.user_models.tally import GENERATED, SAMPLES
 from pytest_servecheck.user_models.undeclared import signature_of

@@ -10,8 +10,9 @@ from itertools import islice
 
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.tensors import Tensors
+from pytest_servecheck.protocols.messages import is_shed
 from pytest_servecheck.stress.driver import Workload
-from pytest_servecheck.user_models.calls import Answer, Refusal, is_shed
+from pytest_servecheck.user_models.calls import Answer, Refusal
 from pytest_servecheck.user_models.inputs import size_of
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.traffic import Traffic

@@ -14,6 +14,7 @@ from pytest_servecheck.diagnosis.checks.layout import is_model
 from pytest_servecheck.diagnosis.inspector import inspector_named
 from pytest_servecheck.diagnosis.setup import setup_of
 from pytest_servecheck.diagnosis.subject import Subject
+from pytest_servecheck.harness.repository import LoadRefused
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.protocols.messages import NoReply, Status
 from pytest_servecheck.user_models.calls import Caller
@@ -22,7 +23,6 @@ from pytest_servecheck.user_models.comparison import Comparer
 from pytest_servecheck.user_models.fault_log import ANSWERS, LOADS
 from pytest_servecheck.user_models.first_answers import first_answers
 from pytest_servecheck.user_models.inputs import Inputs
-from pytest_servecheck.user_models.model_host import LoadRefused
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.undeclared import signature_of
 

@@ -30,12 +30,6 @@ def signature_of(server: Server, model: UserModel, version: str) -> Signature:
 
 
 def _from_metadata(server: Server, model: UserModel, version: str) -> Signature:
-    if model.stored and model.stored.only_streams:
-        raise NotRun(
-            f"{model.name} has predict_stream and no predict, and servecheck cannot call this "
-            "server's streaming routes. Give it a predict that joins its stream, or waive it: "
-            'waive = { "*" = "It only streams." }.'
-        )
     metadata = server.client().model_metadata(model.name, version)
     metadata.status.require_ok()
     if not isinstance(metadata.body, dict):
@@ -45,6 +39,7 @@ def _from_metadata(server: Server, model: UserModel, version: str) -> Signature:
     )
     own = {each["name"]: each.get("parameters") or {} for each in metadata.body.get("inputs") or ()}
     signature = Signature(inputs or _shown_inputs(model), outputs, input_parameters=own)
+    signature = replace(signature, decoupled=bool(model.stored and model.stored.only_streams))
     if model.stored and not (inputs or model.settings.samples):
         hints, parameters = model.stored.hints, model.stored.parameters
         signature = replace(signature, declares_inputs=False, hints=hints, parameters=parameters)

@@ -95,7 +95,9 @@ COMMANDS = {
     "docs/guides/own-tests.md": (
         folders.own_tests,
         Runs("pytest --servecheck", ONE_OF_EACH),
-        Runs("-m servecheck", ONE_OF_EACH),
+        Runs(
+            "-m servecheck", f"{LIVE} -k 'server_is_live or countdown or test_total or test_load'"
+        ),
         Runs("-k test_doubler.py"),
     ),
     "docs/guides/suite.md": (

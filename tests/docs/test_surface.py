@@ -5,7 +5,7 @@ import re
 import pytest
 
 import pytest_servecheck
-from pytest_servecheck import Server, plugin
+from pytest_servecheck import ModelSequence, Server, StressResult, plugin
 from pytest_servecheck.core.gate_settings import Acceptance, MaxRatio
 from pytest_servecheck.core.model_settings import Comparison
 from pytest_servecheck.core.settings import Settings
@@ -91,3 +91,11 @@ def test_the_members_of_server():
     section = text_of("reference/fixtures.md").partition("\n## `Server`\n")[2].partition("\n## ")[0]
 
     assert absent(members_of(Server, "harness/server.py"), section) == []
+
+
+def test_the_members_of_a_sequence_and_of_a_load():
+    names = members_of(ModelSequence, "harness/sequences.py")
+    names |= members_of(StressResult, "harness/own_stress.py")
+    names |= {name for name in StressResult.__annotations__ if not name.startswith("_")}
+
+    assert absent(names, text_of("reference/fixtures.md")) == []

@@ -99,14 +99,14 @@ def test_the_documented_example_passes_on_each_target(tmp_path):
     assert (run.report["passed"], run.results) == (True, [])
     assert [target["version"] for target in run.report["targets"]] == ["2.41.0", "2.51.0"]
     in_models = {str(path.relative_to(home)) for path in home.glob("models/**/*.*")}
-    assert in_models == EXAMPLE.keys() - {"test_doubler.py"}
+    assert in_models == {name for name in EXAMPLE if name.startswith("models/")}
 
 
 def test_without_the_flag_they_are_skipped(tmp_path):
     run = run_pytest(write_files(tmp_path, EXAMPLE), "-rs", "-m", "servecheck")
 
     assert run.exit_code == 0, run
-    assert "4 skipped" in run.output
+    assert "8 skipped" in run.output
     assert "needs a model server: pass --servecheck" in run.output
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.launchers.places import CONTAINER, project_in
 from tests.running import write_files
 from tests.user_models.writing import (
     assert_fails_once,
@@ -82,6 +83,21 @@ def test_turning_requests_away_is_no_fault_and_meets_no_limit(run):
 
 def test_a_rate_that_it_cannot_keep_up_with_misses_the_limit(run):
     assert_fails_once(run, "arriving", "limits", "100 requests/s", "p95 is")
+
+
+@pytest.mark.docker
+@pytest.mark.matrix
+def test_a_container_shows_a_leaks_size_and_none_of_our_own(tmp_path):
+    write_project(
+        tmp_path, {"leaky": MODELS["leaky"], "sound": model(f"time.sleep(0.002){DOUBLE}")}
+    )
+    options = (f"--servecheck-target={CONTAINER}", "--servecheck-stress=2")
+
+    run = check_models(project_in(tmp_path), "--servecheck-rule=model.leak", *options)
+
+    [leaky], [sound] = (run.result(f"model.leak:{name}")["memory"] for name in ("leaky", "sound"))
+    assert leaky["leak"] == pytest.approx(600_000, rel=0.03)
+    assert sound["points"][-1][1] - sound["points"][2][1] < 300_000, run
 
 
 @pytest.mark.parametrize("side_by_side", ["true", pytest.param("false", marks=pytest.mark.matrix)])

@@ -8,12 +8,14 @@ from types import MappingProxyType
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files
-from pytest_servecheck.core.launch import LaunchSpec, Progress, Site, StartOptions
+from pytest_servecheck.core.launch import Endpoint, LaunchSpec, Progress, Site, StartOptions
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.target import Target
+from pytest_servecheck.protocols.client import Client, Transport
 from pytest_servecheck.protocols.http import HttpClient
 from pytest_servecheck.servers.base import Control, ServerAccess
 from pytest_servecheck.servers.mlserver import layout, repository, settings
+from pytest_servecheck.servers.mlserver.client import MLServerGrpcClient
 from pytest_servecheck.servers.mlserver.control import MLServerControl
 from pytest_servecheck.servers.packaged.kind import PackagedServer, Release
 
@@ -90,6 +92,10 @@ class MLServer(PackagedServer):
         env = settings.overriding({**spec.env, **theirs}, ours, site.env)
         added = tuple(f"{name}={value}" for name, value in ours.items())
         return replace(spec, command=command, env=env, added_flags=added, staged=staged)
+
+    def client(self, endpoint: Endpoint, transport: Transport, timeout_s: float) -> Client:
+        make = HttpClient if transport.startswith("http") else MLServerGrpcClient
+        return make(endpoint, transport, timeout_s)
 
     def control(self, http: HttpClient, access: ServerAccess) -> Control:
         return MLServerControl(http, access)

@@ -29,7 +29,7 @@ _AS_TEXT = InputHint(content_type="str")
 def with_inputs(model: StoredModel, entry: Entry, repository: Path) -> StoredModel:
     methods = _methods(entry, repository)
     if "predict_stream" in methods and "predict" not in methods:
-        return replace(model, only_streams=True)
+        model = replace(model, only_streams=True)
     if entry.settings.get("inputs"):
         return model
     table, code = _table(entry), "\n".join(map(ast.unparse, methods.values()))

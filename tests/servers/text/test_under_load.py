@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.plugin.test_own_tests import EXAMPLE
 from tests.running import run_servecheck, write_files
 from tests.servers.text.support import LLAMA_CPP, write_models
 
@@ -22,6 +23,18 @@ def watch(server, settings):
 
 stress_run._watch_memory = watch
 """
+OWN_TESTS = """
+import pytest
+from pytest_servecheck import CheckFailed
+
+def test_one_refused_body_gives_no_figures(servecheck_serve):
+    with pytest.raises(CheckFailed, match="requests failed"):
+        servecheck_serve("models/chat").stress([{"prompt": "?"}, {"messages": 7}], seconds=0.1)
+
+def test_embeddings(servecheck_serve):
+    load = servecheck_serve("embed").stress([{"input": "fox"}], seconds=0, requests=30)
+    assert (load.requests, load.errors, load.first_token_p95) == (30, 0, None)
+"""
 SETTINGS = """
 [tool.servecheck.models]
 chat.stress.max-first-token = "60s"
@@ -32,6 +45,7 @@ embed.stress = { max-p50 = "60s", max-leak = "1MB" }
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     files = {"conftest.py": RUNAWAY, "pyproject.toml": SETTINGS}
+    files["test_chat.py"] = EXAMPLE["test_chat.py"] + OWN_TESTS
     folder = write_files(tmp_path_factory.mktemp("load"), files)
     write_models(folder / "models")
     rules = (f"--servecheck-rule=model.{each}" for each in ("stress", "limits", "leak"))
@@ -55,3 +69,7 @@ def test_one_load_serves_the_three_checks(run):
     assert leak["memory"][0]["points"][-1][0] == sum(
         each.get("requests", {}).get("under load", 0) for each in (stress, leak)
     )
+
+
+def test_a_users_own_loads_pass(run):
+    assert "test_chat.py ..." in run.output, run
