@@ -15,7 +15,7 @@ from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.launch import GpuWish, StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import NotRun, Unsupported
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.signature import Signature
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.harness.boot import ExitedAtStart
