@@ -15,10 +15,12 @@ from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
 from pytest_servecheck.core.tensors import Array, Tensors, datatype_of
 from pytest_servecheck.core.text import counted
 from pytest_servecheck.harness.judge import Check
+from pytest_servecheck.report.basis import NO_VALUES
 from pytest_servecheck.user_models.calls import Answer
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.failures import Failures
 from pytest_servecheck.user_models.inputs import Example
+from pytest_servecheck.user_models.labels import read_labels
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.model_runs import ModelRuns
 from pytest_servecheck.user_models.reference import Reference, ReferenceBroke, misreadings
@@ -40,8 +42,7 @@ def test_outputs_are_as_expected(runs: ModelRuns, model: UserModel, version: str
     traffic = replayed(runs, run)
     if not (ranges or traffic.has_expected):
         raise NotRun(
-            "No values were given to hold the outputs against. Give a model's samples an "
-            "'expected' file, or its outputs a 'range'."
+            f"{NO_VALUES} Give a model's samples an 'expected' file, or its outputs a 'range'."
         )
 
     wanted = {*ranges}
@@ -115,7 +116,8 @@ def _assert_in_range(name: str, values: Array, bounds: tuple[float, float], answ
 def _assert_all_as_expected(runs: ModelRuns, run: ModelRun, traffic: Traffic) -> set[str]:
     """Returns the outputs that some sample expects."""
     __tracebackhide__ = True
-    changes, names = RequestChanges("expected", run.settings), set[str]()
+    labels = read_labels(run.signature, run.host.group(run.model))
+    changes, names = RequestChanges("expected", run.settings, (labels, labels)), set[str]()
     try:
         with Failures() as failures:
             for each in traffic:
@@ -134,7 +136,7 @@ def _assert_all_as_expected(runs: ModelRuns, run: ModelRun, traffic: Traffic) ->
                     changes.add(old, new)
     except CheckFailed as failure:
         if changes.changed and changes.compared > 1 and failure.symptom != "bad setting":
-            runs.by_request = found = changes.summary()
+            runs.by_request = found = changes.summary(each.example.inputs for each in traffic)
             failure.discreetly = "\n".join([found.sentence(), *found.lines()])
             failure.observed = f"{found.sentence()}\n{failure.observed}"
             failure.evidence = "\n".join(found.lines())

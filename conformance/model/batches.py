@@ -239,6 +239,7 @@ def _assert_unmoved_by_a_longer_row(run: ModelRun, names: Sequence[str], check: 
         except CheckFailed as failure:
             if step := step_that_differs(run.caller, [row.inputs for row in rows]):
                 failure.cause = f"The first step whose output changes is {step}. {failure.cause}"
+                failure.step = step
             raise
     check.notes.append("A short and a long row shared a batch.")
 

@@ -25,7 +25,7 @@ def _run(options: argparse.Namespace) -> int:
     from pytest_servecheck.gate.comparing import compare_reports
     from pytest_servecheck.report.folder import prepare_folder, refuse_to_overwrite, write_report
     from pytest_servecheck.report.reading import read_report, report_file, split_reference
-    from pytest_servecheck.report.verdict_text import verdict_lines
+    from pytest_servecheck.report.terminal import overview_lines
 
     given = [split_reference(each, Path()) for each in (options.old, options.new)]
     if options.out:
@@ -35,11 +35,11 @@ def _run(options: argparse.Namespace) -> int:
     settings = settings.model_copy(update={"strict": settings.strict or options.strict})
     old, new = ((read_report(path), chosen) for path, chosen in given)
     report = compare_reports(old, new, settings)
-    lines = [line for verdict in report.verdicts for line in verdict_lines(verdict)]
+    lines = []
     for target in report.targets:
         notices = inspector_named(target.server).age_notices(target.version or "")
         lines += [printable(f"{target.spec}: {notice}") for notice in notices]
-    print(*lines, *(f"FAILED: {printable(text)}" for text in report.problems), sep="\n")
+    print(*lines, *overview_lines(report), sep="\n")
     if options.out:
         try:
             write_report(report, options.out, [old[0].recordings, new[0].recordings])

@@ -26,8 +26,8 @@ def _run(options: argparse.Namespace) -> int:
     from pytest_servecheck.report import folder, ownership
     from pytest_servecheck.report.matrix import matrix_markdown
     from pytest_servecheck.report.merging import merge_reports
-    from pytest_servecheck.report.overview import overview_lines
     from pytest_servecheck.report.reading import read_report
+    from pytest_servecheck.report.terminal import overview_lines
 
     files = _files_to_read(options)
     if options.out:

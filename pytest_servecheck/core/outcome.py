@@ -40,6 +40,8 @@ class CheckFailed(AssertionError):
         self.extent: dict[str, float] = {}
         # What was observed, with no value of a request or an answer.
         self.discreetly = ""
+        # Of an ensemble: the step in which it begins, where that is known.
+        self.step = ""
 
     def __str__(self) -> str:
         return "\n".join(filter(None, [self.observed, self.cause, self.evidence, self.fix]))

@@ -81,6 +81,8 @@ class Signature:
     input_parameters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
     # Of an ensemble.
     steps: tuple[Step, ...] = field(default=(), compare=False)
+    # By output: the model, and the file in its folder, that names the classes.
+    label_files: Mapping[str, tuple[str, str]] = field(default_factory=dict, compare=False)
     # From the model's files: what its graph says of each input, and texts that its code looks for.
     hints: Mapping[str, InputHint] = field(default_factory=dict, compare=False)
     words: tuple[str, ...] = ()

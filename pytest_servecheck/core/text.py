@@ -27,6 +27,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def some_of(names: Iterable[str], shown: int = 3) -> str:
+    """The first few that differ, and how many more there are."""
+    unique = list(dict.fromkeys(names))
+    more = f" and {len(unique) - shown} more" if len(unique) > shown else ""
+    return ", ".join(unique[:shown]) + more
+
+
 def last_lines(text: str, count: int = 12) -> str:
     lines = [line for line in text.splitlines() if line.strip()]
     return "\n".join(shorten(line) for line in lines[-count:])

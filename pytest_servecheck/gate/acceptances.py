@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from pytest_servecheck.core.gate_settings import Acceptance
 from pytest_servecheck.core.model_settings import ModelSettings
-from pytest_servecheck.gate.sides import is_about_one_model
 from pytest_servecheck.report.gate_records import Difference
-from pytest_servecheck.report.records import Result
+from pytest_servecheck.report.records import Result, is_about_one_model
 
 
 class Acceptances:

@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.hosting import backend_changes
-from pytest_servecheck.gate.sides import Side, is_about_one_model
+from pytest_servecheck.gate.sides import Side
 from pytest_servecheck.report.gate_records import Verdict
-from pytest_servecheck.report.records import TargetRecord
+from pytest_servecheck.report.records import TargetRecord, is_about_one_model
 
 # The title's word for each part of a stack. Any other part is a package.
 _WORDS = {

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.gate.checks import has_run, is_broken, why
-from pytest_servecheck.gate.sides import ABSENT, Side, is_about_one_model, version_of
-from pytest_servecheck.report.records import OUTPUTS, Result
+from pytest_servecheck.gate.sides import ABSENT, Side, version_of
+from pytest_servecheck.report.records import OUTPUTS, Result, is_about_one_model
 
 # What the candidate lacks, by rule, case and model.
 _Lacks = dict[tuple[str, str, str | None], str]

@@ -9,9 +9,11 @@ from itertools import islice
 import numpy as np
 
 from pytest_servecheck.core.compare import EXACT, mismatches
+from pytest_servecheck.core.masking import mask as mask_secrets
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of
+from pytest_servecheck.core.text import is_utf8
 from pytest_servecheck.gate.columns import Columns, columns_of, shifted_columns
 from pytest_servecheck.gate.noise import margin, shifted_under_noise
 from pytest_servecheck.gate.pairing import Pair
@@ -65,7 +67,7 @@ class DriftMeter:
             return drift
         errors = [errors_of(each.new, each.old) for each in pairs]
         _enter_errors(drift, pairs, errors)
-        if meaning_of(name, pairs[0].old, self._settings) == "embedding":
+        if meaning_of(name, pairs[0].old, self._settings) != "scores":
             drift.top_class_changed = None
         if any(each.any() for each in errors):
             drift.where = self._place(errors)
@@ -184,6 +186,8 @@ def _enter_errors(drift: Drift, pairs: Sequence[Pair], errors: Sequence[Array]) 
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, bytes) and is_utf8(value):
+        value = mask_secrets(value.decode())
     return f"{value:.6g}" if isinstance(value, float) else repr(value)[:60]
 
 

@@ -11,6 +11,7 @@ from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.drift import DriftMeter, describe_drift
+from pytest_servecheck.gate.inputs_again import requests_of
 from pytest_servecheck.gate.noise import has_grown, is_too_noisy
 from pytest_servecheck.gate.pairing import Call, pair_outputs, read_calls, read_sensitivity
 from pytest_servecheck.gate.replay import Replay, ReplayJudge, SideAnswers
@@ -79,6 +80,8 @@ def compare_recordings(
     except CheckFailed as failure:
         found.obstacles += [failure.observed] * (failure.observed not in found.obstacles)
         return found
+    if replay.changes.compared:
+        found.by_request = replay.changes.summary(requests_of(new, folders[1], settings))
     _enter_replay(replay, old, new, found)
     # The figures of an output that only a request beyond the saved ones shows to have moved.
     for place, drift in enumerate(found.drift):
@@ -128,8 +131,6 @@ def _enter_replay(replay: Replay, old: Recording, new: Recording, found: Compari
         found.lacks.append("Not for the samples that both sides refuse, in")
     if any(old.noise.values()) and replay.changes.compared > len(old.samples):
         found.lacks.append("Single answers to most samples, so within their noise, in")
-    if replay.changes.compared:
-        found.by_request = replay.changes.summary()
     if found.by_request and found.by_request.changed:
         found.faults[next(iter(found.faults), _DRIFT)].append(found.by_request.sentence())
 

@@ -75,7 +75,7 @@ class OutputsJudge:
             found,
             is_compared=not compared.obstacles,
             objections=objections,
-            warnings=[*filter(None, ["" if compared.faults else versions, files]), *warnings],
+            warnings=[*filter(None, ["" if compared.faults else versions]), *warnings],
             lacks=compared.lacks,
         )
 

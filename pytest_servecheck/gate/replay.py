@@ -34,6 +34,7 @@ class SideAnswers:
 
     def __init__(self, recording: Recording, folder: Path, calls: Mapping[str, Call]) -> None:
         self._log = AnswerLog.stored(folder, recording.traffic) if recording.traffic else None
+        self.labels = recording.labels
         self._saved: dict[bytes, LoggedAnswer] = {}
         for inputs in load_requests(recording, folder):
             key, call = request_key(inputs), calls[digest(inputs)]
@@ -97,7 +98,8 @@ class ReplayJudge:
 
     def compare(self, old: SideAnswers, new: SideAnswers) -> Replay:
         """Raises CheckFailed if the user's own comparison breaks."""
-        found, first = Replay(RequestChanges("baseline", self._settings)), None
+        changes = RequestChanges("baseline", self._settings, (old.labels, new.labels))
+        found, first = Replay(changes), None
         with closing(old), closing(new):
             for after in new.samples():
                 if (before := old.find(after.key)) is None:

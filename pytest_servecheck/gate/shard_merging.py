@@ -14,7 +14,7 @@ from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.shards import ShardFindings, in_order, with_whole_verdicts
 from pytest_servecheck.report.merging import ending_of, join_targets, target_conflict
 from pytest_servecheck.report.reading import StoredReport
-from pytest_servecheck.report.records import Report, TargetRecord
+from pytest_servecheck.report.records import IDLE, SILENT, Report, TargetRecord
 from pytest_servecheck.report.shard_records import Activity, Shard, differing_parts
 
 _SAME_COMMAND = "Run every shard with the same command, on the same commit."
@@ -35,11 +35,11 @@ def whole_runs(jobs: Sequence[StoredReport]) -> list[StoredReport]:
 def inactivity(activity: Mapping[str, Activity], targets: Sequence[TargetRecord]) -> Iterator[str]:
     """The problems of a whole run that no shard can see by itself."""
     for spec in (spec for spec, each in activity.items() if not each.exercised):
-        yield f"Nothing was exercised on {spec}."
+        yield f"{IDLE} on {spec}."
     # A model that is silent on the baseline is the gate's to judge.
     for spec in (target.spec for target in targets if not target.is_baseline):
         if silent := set(activity[spec].awaited) - set(activity[spec].answered):
-            yield f"These models answered no request on {spec}: {listed(sorted(silent))}."
+            yield f"{SILENT} on {spec}: {listed(sorted(silent))}."
 
 
 def _shard(job: StoredReport) -> Shard:
@@ -119,6 +119,7 @@ def _merge(jobs: Sequence[StoredReport]) -> Report:
         "problems": problems,
         "targets": targets,
         "results": results,
+        "own_tests": {name: test for each in reports for name, test in each.own_tests.items()},
         "verdicts": [],
         "shard": None,
     }

@@ -9,11 +9,17 @@ from pathlib import Path
 
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.outcome import Outcome
-from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.gate.models import SYMPTOMS
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.reading import StoredReport
-from pytest_servecheck.report.records import OUTPUTS, SPEED, Result, Selected, TargetRecord
+from pytest_servecheck.report.records import (
+    OUTPUTS,
+    SPEED,
+    Result,
+    Selected,
+    TargetRecord,
+    is_about_one_model,
+)
 from pytest_servecheck.user_models.catalog import version_order
 
 # How the result opens that a gate makes up for a check that the candidate lacks.
@@ -86,11 +92,6 @@ class Side:
         target = self.target.model_copy(update={"spec": spec, "is_baseline": True})
         results = {key: r.model_copy(update={"target": spec}) for key, r in self.results.items()}
         return Side(target, results, self.recordings, self.selected, self.finished)
-
-
-def is_about_one_model(result: Result) -> bool:
-    """A check with no case is about all of the models, whichever of them it touched last."""
-    return area_of(result.rule) == "model" and bool(result.case and result.model)
 
 
 def recorded_files(results: Iterable[Result]) -> dict[str, dict[str, str]]:

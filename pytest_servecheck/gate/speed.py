@@ -9,8 +9,8 @@ from pytest_servecheck.core.gate_settings import MaxRatio
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.gate.checks import Finding, why
 from pytest_servecheck.gate.sides import Side
+from pytest_servecheck.report.failure import split_message
 from pytest_servecheck.report.gate_records import Difference
-from pytest_servecheck.report.overview import split_message
 from pytest_servecheck.report.records import LEAK, LIMITS, OUTPUTS, SPEED, STRESS, Result
 from pytest_servecheck.report.stress_records import milliseconds, rounded
 

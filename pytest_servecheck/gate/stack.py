@@ -9,10 +9,10 @@ from pytest_servecheck.core.text import counted
 from pytest_servecheck.diagnosis.subject import listed
 from pytest_servecheck.gate.backends import lost_backends
 from pytest_servecheck.gate.hosting import hosting_limits
-from pytest_servecheck.gate.sides import Side, is_about_one_model
+from pytest_servecheck.gate.sides import Side
 from pytest_servecheck.report.basis import moved_in
 from pytest_servecheck.report.gate_records import Difference
-from pytest_servecheck.report.records import OUTPUTS, TargetRecord
+from pytest_servecheck.report.records import OUTPUTS, TargetRecord, is_about_one_model
 from pytest_servecheck.servers.base import server_kind
 
 

@@ -25,18 +25,18 @@ class _Gap:
 
 def first_step_that_differs(
     old: Sequence[StepTrace], new: Sequence[StepTrace], changed_files: Collection[str]
-) -> str:
-    """A sentence. `changed_files` names the models whose files differ."""
+) -> tuple[str, str]:
+    """Its model, or "" if none was found, and a sentence. `changed_files` names models."""
     before, slight, is_exact = _numbered(old), "", True
     requests: set[str] = set()
     for key, now in _numbered(new).items() if old else ():
         opening = f"The first step that differs is {now.model}"
         if (was := before.get(key)) is None:
-            return f"{opening}, which the baseline does not have."
+            return now.model, f"{opening}, which the baseline does not have."
         common = was.outputs.keys() & now.outputs.keys()
         requests |= common
         if is_exact and any(was.inputs.get(each) != now.inputs.get(each) for each in common):
-            return f"{opening}: the ensemble hands it other inputs."
+            return now.model, f"{opening}: the ensemble hands it other inputs."
         gaps = list(_gaps(was, now, common))
         is_exact &= not (gaps or was.noise or now.noise) and _has_same_bits(was, now, common)
         if not gaps:
@@ -44,9 +44,9 @@ def first_step_that_differs(
         worst = max(gaps, key=lambda gap: (gap.is_past_rounding, gap.size))
         if worst.is_past_rounding or now.model in changed_files:
             files = ", and its files changed" * (now.model in changed_files)
-            return f"{opening}, in {worst.output}{files}.{slight}"
+            return now.model, f"{opening}, in {worst.output}{files}.{slight}"
         slight = slight or f" Before it, {now.model} differs by no more than rounding."
-    return _unfound(new, changed_files, len(requests), is_slight=bool(slight))
+    return "", _unfound(new, changed_files, len(requests), is_slight=bool(slight))
 
 
 def _unfound(

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_servecheck.core.text import shorten
 from pytest_servecheck.report.request_records import ByRequest, ShownRequest
 from pytest_servecheck.report.text_log import Exchange, read_exchanges
+from pytest_servecheck.user_models.measures import word_diff
 
 _WORST = 5
 
@@ -60,6 +61,9 @@ class Changes:
             shown.old, shown.new = (
                 shorten(repr(e.answer), 200) * bool(e.answer) for e in (old, new)
             )
+            if old.answer and new.answer:
+                sides = ([each.answer.encode(errors="replace")] for each in (old, new))
+                shown.diff = shorten(word_diff(*sides))
         self._worst = sorted([*self._worst, (size, shown)], key=lambda pair: -pair[0])[:_WORST]
 
     def summary(self, measures: list[str]) -> ByRequest:

@@ -109,6 +109,8 @@ class Gate:
             return found
         files = recorded_files(each.given for each in self._judged.values())
         changed = changed_models(self.baseline.model_files(), files)
-        step = first_step_that_differs(old.recording.steps, new.recording.steps, changed)
+        new.faulty_step, step = first_step_that_differs(
+            old.recording.steps, new.recording.steps, changed
+        )
         new.message = with_cause(new.message, step)
         return replace(found, text=f"{found.text} {step}")

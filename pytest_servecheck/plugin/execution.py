@@ -25,6 +25,7 @@ from pytest_servecheck.plugin.state import (
 )
 from pytest_servecheck.report.privacy import withhold_values
 from pytest_servecheck.report.records import Result
+from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.own_tests import name_the_cause
 
 
@@ -129,6 +130,9 @@ class Execution:
         result = Judge(item.stash[CHECK], self._plan, self._pool).result(error)
         result.seconds = round(call.duration, 3)
         result.by_request = item.stash.get(BY_REQUEST, None)
+        result.faulty_step = error.step if isinstance(error, CheckFailed) else ""
+        if isinstance(model := parameters_of(item).get("model"), UserModel):
+            result.calls = list(model.depends_on)
         if item.stash.get(IS_PRIVATE, False):
             withhold_values(result, error.discreetly if isinstance(error, CheckFailed) else "")
         return result
@@ -159,4 +163,6 @@ def _show(result: Result, item: pytest.Item, report: pytest.TestReport) -> None:
 
 def _skip(reason: str, item: pytest.Item, report: pytest.TestReport) -> None:
     report.outcome = "skipped"
-    report.longrepr = (item.nodeid.partition("::")[0], (item.location[1] or 0) + 1, reason)
+    # pytest's summary joins skips of one line and reason, and the suite's files have no lines.
+    line = 1 if CHECK in item.stash else (item.location[1] or 0) + 1
+    report.longrepr = (item.nodeid.partition("::")[0], line, reason)

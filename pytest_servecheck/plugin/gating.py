@@ -16,14 +16,15 @@ from pytest_servecheck.core.text import labelled, printable
 from pytest_servecheck.gate.checks import is_broken
 from pytest_servecheck.gate.comparing import gated, stored_baselines
 from pytest_servecheck.gate.shards import as_shard
-from pytest_servecheck.gate.sides import Side, by_selector, is_about_one_model
+from pytest_servecheck.gate.sides import Side, by_selector
 from pytest_servecheck.gate.verdict import Gate
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.plugin.sharding import share_of_stored
 from pytest_servecheck.plugin.state import Run
+from pytest_servecheck.report.failure import statement_of, with_change
 from pytest_servecheck.report.folder import refuse_to_overwrite
 from pytest_servecheck.report.reading import read_report
-from pytest_servecheck.report.records import Report, Result, TargetRecord
+from pytest_servecheck.report.records import Report, Result, TargetRecord, is_about_one_model
 from pytest_servecheck.report.tensor_store import copy_files, files_of
 from pytest_servecheck.user_models.catalog import has_models, read_catalog, with_dependencies
 
@@ -65,14 +66,8 @@ class Gating:
         judgement = gate.judge(result, target)
         judged, said = judgement.result, judgement.said
         if judged.blocks:
-            own = judged.message if judged.symptom or is_broken(judged) else ""
-            fields = [("Baseline", gate.baseline.target.spec), ("Change", said.text)]
-            if not own:
-                fields += [("Fix", judged.message.partition(said.text)[2].strip())]
-                fields += [("Repeat", target.repeat(judged.selector))]
-            heading = printable(f"BLOCKED {judged.selector} on {target.spec}")
             report.outcome = "failed"
-            report.longrepr = f"{heading}\n{labelled(fields)}\n\n{own}".strip()
+            report.longrepr = _blocked_text(judged, said.text, gate.baseline.target, target)
             vars(report).pop("wasxfail", None)
         elif judged.outcome is Outcome.FAILED or said.reason:
             reason = f"accepted: {said.reason}" if said.reason else "fails on the baseline too"
@@ -146,6 +141,16 @@ def _unrecorded_files(
             if model.folder and model.name not in recorded:
                 found[model.name] = digests(model.files)
     return found
+
+
+def _blocked_text(result: Result, change: str, baseline: TargetRecord, target: TargetRecord) -> str:
+    heading = f"BLOCKED {result.selector} on {target.spec}"
+    if result.symptom or is_broken(result):
+        heading, fields = f"{heading}: {statement_of(result)}", with_change(result, change)
+    else:
+        fix = result.message.partition(change)[2].strip()
+        fields = {"Change": change, "Fix": fix, "Repeat": target.repeat(result.selector)}
+    return f"{printable(heading)}\n{labelled([('Baseline', baseline.spec), *fields.items()])}"
 
 
 def _expect_failure(report: pytest.TestReport, reason: str) -> None:

@@ -25,10 +25,9 @@ from pytest_servecheck.plugin.manifest import Entry, read_manifest, read_selecte
 from pytest_servecheck.plugin.sharding import Sharding
 from pytest_servecheck.plugin.state import Run
 from pytest_servecheck.report.folder import copy_logs, prepare_folder, write_report
-from pytest_servecheck.report.records import SCHEMA, Report, Result, TargetRecord
+from pytest_servecheck.report.records import SCHEMA, OwnTest, Report, Result, TargetRecord
 from pytest_servecheck.report.shard_records import Activity
-from pytest_servecheck.report.terminal import summary_lines
-from pytest_servecheck.report.verdict_text import verdict_lines
+from pytest_servecheck.report.terminal import Closing, Line
 from pytest_servecheck.user_models.catalog import backends_used
 
 
@@ -60,7 +59,9 @@ class Reporting:
         }
         self._gating = Gating(run) if run.plan.is_gate else None
         self._junit = JunitProperties()
-        self._failed_own_tests: set[str] = set()
+        self._own_tests: dict[str, OwnTest] = {}
+        # Target and selector of each check that pytest shows as a failure.
+        self._failures: set[tuple[str, str]] = set()
         self._report: Report | None = None
         self._written: list[str] = []
         self._lack_of_room = ""
@@ -87,8 +88,9 @@ class Reporting:
         if self._gating and "result" in getattr(report, "servecheck", {}):
             result = self._results[report.nodeid]
             self._gating.show(result, report, self._targets)
-        if report.nodeid in self._results:
-            self._junit.add(self._results[report.nodeid], report)
+        if ended := self._results.get(report.nodeid):
+            self._junit.add(ended, report)
+            self._failures |= {(ended.target, ended.selector)} if report.failed else set()
         if report.nodeid in self._collected():
             give_headline(report)
             if report.when == "call" or report.failed:
@@ -117,8 +119,13 @@ class Reporting:
             # xdist writes such a report when the worker died.
             message = f"FAILED {entry.rule}: {report.longreprtext}"
             self._results[report.nodeid] = _result(entry, Outcome.FAILED, message)
-        elif report.failed:
-            self._failed_own_tests.add(report.nodeid)
+        elif not entry.rule and (report.when == "call" or not report.passed):
+            earlier = self._own_tests.get(report.nodeid)
+            # pytest-rerunfailures has an outcome of its own, for an attempt that it sets aside.
+            if str(report.outcome) != "rerun" and not (earlier and earlier.outcome == "failed"):
+                self._own_tests[report.nodeid] = OwnTest(
+                    target=entry.target, outcome=report.outcome
+                )
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -141,24 +148,19 @@ class Reporting:
         if not report.job_passed and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    # Around pytest's own short summary, so that the models and what to do next come last.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield
         if self._report is None:
             return
+        options = terminalreporter.config.option
+        printed = () if options.tbstyle in ("no", "line") else self._failures
+        closing = Closing(self._report, options.verbose > 0, printed)
         terminalreporter.section("servecheck")
-        for line in [*summary_lines(self._report), f"Server logs: {self._logs}", *self._written]:
-            terminalreporter.write_line(line)
-        for verdict in self._report.verdicts:
-            headline, *lines = verdict_lines(verdict)
-            terminalreporter.section("servecheck gate")
-            terminalreporter.write_line(
-                headline, green=verdict.safe, red=not (verdict.safe or verdict.shard), bold=True
-            )
-            for line in lines:
-                terminalreporter.write_line(line)
-        if shard := self._report.shard:
-            terminalreporter.write_line(shard.headline(self._report.job_passed), bold=True)
-        for problem in self._report.problems:
-            terminalreporter.write_line(f"FAILED: {printable(problem)}", red=True, bold=True)
+        files = map(Line, [f"Server logs: {self._logs}", *self._written, ""])
+        for line in (*closing.of_checks(), *files, *closing.of_outcome()):
+            terminalreporter.write_line(str(line), **({line.colour: True} if line.colour else {}))
 
     def _collected(self) -> dict[str, Entry]:
         # No cached property: pytest 8 reads every attribute of a plugin, before collection.
@@ -195,9 +197,8 @@ class Reporting:
         problems += [f"Some checks got no server of {spec}." for spec in sorted(unserved)]
         if self._lack_of_room:
             problems.append(self._lack_of_room)
-        if self._failed_own_tests:
-            failed = listed(sorted(self._failed_own_tests))
-            problems.append(f"Tests of your own that use a server failed: {failed}.")
+        if failed := sorted(n for n, each in self._own_tests.items() if each.outcome == "failed"):
+            problems.append(f"Tests of your own that use a server failed: {listed(failed)}.")
         if missing := len(checks.keys() - self._results.keys()):
             problems.append(f"{missing} of {len(checks)} collected checks never reported a result.")
         return Report(
@@ -209,6 +210,7 @@ class Reporting:
             targets=targets,
             results=results,
             finished=not missing,
+            own_tests=self._own_tests,
             selected=read_selected(self._run.folder, self._run.plan.settings),
         )
 

@@ -12,13 +12,13 @@ import pytest
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.text import counted
-from pytest_servecheck.gate.sides import Side, is_about_one_model
+from pytest_servecheck.gate.sides import Side
 from pytest_servecheck.plugin.early_end import LISTING_OPTIONS
 from pytest_servecheck.plugin.identity import digest_of, identity_of, stored_baseline_of
 from pytest_servecheck.plugin.manifest import WHOLE_RUN, Entry, read_manifest, write_manifest
 from pytest_servecheck.plugin.splitting import file_of, shard_numbers
 from pytest_servecheck.plugin.state import Run, ShardChoice
-from pytest_servecheck.report.records import Report
+from pytest_servecheck.report.records import Report, is_about_one_model
 from pytest_servecheck.report.shard_records import Activity, Identity, Shard
 
 _FROM_ZERO = "Shards count from 1. For an index that counts from 0, write INDEX+1/N, as in 0+1/3."

@@ -60,7 +60,7 @@ def difference_lines(report: Report) -> list[str]:
         rules = counted(count, "rule")
         where = "every target" if len(ran_on) == len(specs) else f"only {', '.join(ran_on)}"
         lines.append(f"  {rules} ran on {where}{', with the same outcomes' * (len(ran_on) > 1)}.")
-    return [*lines, ""]
+    return lines
 
 
 def _cell(counts: Counter[Outcome]) -> str:

@@ -29,6 +29,8 @@ _NAMES = frozenset(
     {"spec", "runs", "server", "version", "device", "stack", "selected", "baseline", "target"}
     | {"rule", "case", "model", "output", "symptom", "change", "recording", "created"}
     | {"packages", "model_files"}
+    # Ours, and by chance like a secret at most.
+    | {"jpeg"}
 )
 
 

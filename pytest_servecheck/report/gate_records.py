@@ -68,6 +68,8 @@ class Recording(BaseModel):
     noise: dict[str, _Figure] = {}
     # Outputs whose repeats differ in a way that has no size: in shape, NaNs, or values of no float.
     unsteady: list[str] = []
+    # By output, the name of each class, where the model has them.
+    labels: dict[str, list[str]] = {}
     # Of an ensemble, in the order in which they ran.
     steps: list[StepTrace] = []
     # Of a text model, whose `inputs` and `outputs` are in the form of `text_log.py`. `facts` are
@@ -100,7 +102,7 @@ class Drift(BaseModel):
     noise: float = 0.0
     # The columns that moved, as "y[:, 4]", where others did not.
     columns: list[str] = []
-    # None unless the last axis could be one of classes.
+    # None unless the output is taken for the scores of classes.
     top_class_changed: bool | None = None
     # For a plot: the absolute error at each of 21 evenly spaced quantiles, from least to largest.
     quantiles: list[float] = []
@@ -115,6 +117,10 @@ class Difference(BaseModel):
     text: str
     # The user's reason to accept it.
     reason: str | None = None
+
+    @property
+    def selector(self) -> str:
+        return f"{self.rule}:{self.case}" if self.case else self.rule
 
 
 class Verdict(BaseModel):

@@ -24,7 +24,7 @@ def matrix_markdown(report: Report) -> str:
         "# Matrix of releases",
         MATRIX_MARK,
         prose(f"{overview.headline}. {overview.tally}"),
-        *(f"- {prose(text)}" for text in overview.sections.get("Problems", ())),
+        *(f"- {prose(text)}" for text in overview.lines("Problems")),
         prose(f"Measured on {report.created[:10]} by servecheck {report.servecheck}, as with:"),
         "\n".join(f"    {line}" for line in _commands(report)),
         "## Checks by outcome",

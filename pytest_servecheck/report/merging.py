@@ -44,6 +44,7 @@ def merge_reports(jobs: Sequence[StoredReport]) -> Report:
         problems=_unique(text for job in jobs for text in _problems(job, len(jobs) > 1)),
         targets=targets,
         results=results,
+        own_tests={name: test for report in reports for name, test in report.own_tests.items()},
         finished=all(report.finished for report in reports),
         selected=_merge_selections([report.selected for report in reports]),
         verdicts=[verdict for verdict in verdicts if verdict],

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_servecheck.core.outcome import Outcome
-from pytest_servecheck.core.text import counted, printable, shorten
-from pytest_servecheck.report.basis import BASIS, basis_lines
+from pytest_servecheck.core.text import counted, shorten, some_of
+from pytest_servecheck.report.accounts import ModelAccount, accounts_of
+from pytest_servecheck.report.basis import BASIS
+from pytest_servecheck.report.failure import split_message
 from pytest_servecheck.report.gate_records import Difference, Verdict
-from pytest_servecheck.report.records import Report, Result
-from pytest_servecheck.report.request_records import ByRequest
+from pytest_servecheck.report.next_step import next_step
+from pytest_servecheck.report.records import Report, Result, is_about_one_model
 from pytest_servecheck.report.under_load import UNDER_LOAD, under_load_lines
-from pytest_servecheck.report.verdict_text import grouped, verdict_lines
-
-# As `core.text.labelled` lays a field out. Its later lines are indented, so they match no label.
-_FIELD = re.compile(r"^(?=[A-Z][a-z]+ )([A-Za-z ]{9}) (.*(?:\n {10}.*)*)", re.MULTILINE)
+from pytest_servecheck.report.verdict_text import Section, grouped
 
 
 @dataclass(frozen=True)
@@ -26,73 +24,79 @@ class Overview:
     headline: str
     # One sentence of counts.
     tally: str
-    # Lines by heading, on what no gate's verdict covers. An empty section is left out.
-    sections: dict[str, list[str]]
+    # By heading, on what no gate's verdict covers. An empty section is left out.
+    sections: dict[str, Section]
     # The unsafe ones first.
     verdicts: list[Verdict]
+    models: list[ModelAccount]
+    next_step: str
+
+    def lines(self, heading: str) -> list[str]:
+        return self.sections[heading].lines if heading in self.sections else []
 
 
-def overview_of(report: Report) -> Overview:
+def overview_of(report: Report, *, models_apart: bool = False) -> Overview:
+    """With `models_apart`, the sections and verdicts leave out what one model's account has."""
     in_a_gate = {spec for each in report.verdicts for spec in (each.baseline, each.target)}
     plain = [each for each in report.results if each.target not in in_a_gate]
-    failed = [each for each in plain if each.outcome is Outcome.FAILED]
+    failures = sum(each.outcome is Outcome.FAILED for each in plain)
     unfinished = [] if report.finished else ["The run ended before all of its checks had."]
-    several = len(report.targets) > 1
-    sections = {
-        "Problems": [*unfinished, *report.problems],
-        "Failed": _grouped(failed, several),
-        "Known defects": _grouped((r for r in plain if r.outcome is Outcome.KNOWN), several),
-        "Not run": _grouped((r for r in plain if r.outcome is Outcome.NOT_RUN), several),
-        "Warnings": list(
-            dict.fromkeys(f"{r.selector}: {text}" for r in plain for text in r.warnings)
-        ),
-        UNDER_LOAD: under_load_lines(plain, name_targets=several),
-        BASIS: basis_lines(plain, name_targets=several),
-    }
-    verdicts = sorted(report.verdicts, key=lambda each: each.safe)
-    is_sound = not (failed or sections["Problems"])
+    verdicts, models = sorted(report.verdicts, key=lambda each: each.safe), accounts_of(report)
+    is_sound = not (failures or unfinished or report.problems)
     passed = report.passed and is_sound and all(each.safe for each in verdicts)
     if report.shard:
         passed = report.job_passed
-    return Overview(
-        passed,
-        _headline(report, passed, len(failed)),
-        _tally(report),
-        {heading: lines for heading, lines in sections.items() if lines},
-        verdicts,
-    )
+    if models_apart:
+        plain = [each for each in plain if not is_about_one_model(each)]
+        verdicts = [_without(each, models) for each in verdicts]
+
+    def ended(outcome: Outcome) -> Section:
+        return section_of([r for r in plain if r.outcome is outcome], len(report.targets) > 1)
+
+    warnings = dict.fromkeys(f"{r.selector}: {text}" for r in plain for text in r.warnings)
+    sections = {
+        "Problems": Section.of([*unfinished, *report.problems]),
+        "Failed": ended(Outcome.FAILED),
+        "Known defects": ended(Outcome.KNOWN),
+        "Not run": ended(Outcome.NOT_RUN),
+        "Warnings": Section.of(list(warnings)),
+    }
+    headline, advice = _headline(report, passed, failures), next_step(report, models, passed=passed)
+    return Overview(passed, headline, _tally(report), _filled(sections), verdicts, models, advice)
 
 
-def overview_lines(report: Report) -> list[str]:
-    """For a terminal: the outcome, and each reason for a failure."""
-    overview = overview_of(report)
-    lines = [overview.headline, overview.tally]
-    for heading in ("Problems", "Failed"):
-        if entries := overview.sections.get(heading):
-            lines += [f"{heading}:", *(f"  {entry}" for entry in entries)]
-    for verdict in overview.verdicts:
-        lines += [line for line in verdict_lines(verdict) if line != overview.headline]
-    return [printable(" ".join(line.splitlines())) for line in lines]
+def figures_of(models: Sequence[ModelAccount]) -> dict[str, Section]:
+    """All of the models' figures, of which their own lines give only the gist."""
+    loaded = [
+        line
+        for each in models
+        for line in under_load_lines(each.results.values(), each.label.removeprefix(each.name))
+    ]
+    basis = [f"{each.label}: {each.basis}" for each in models if each.basis.requests]
+    return _filled({UNDER_LOAD: Section.of(loaded), BASIS: Section.of(basis)})
 
 
-def split_message(result: Result) -> tuple[str, dict[str, str]]:
-    """The heading of a failure and its fields by label. Any other message has no fields."""
-    heading, _, rest = result.message.partition("\n")
-    is_laid_out = heading.startswith(("FAILED ", "KNOWN ")) and not _FIELD.sub("", rest).strip()
-    if not is_laid_out:
-        return result.message, {}
-    found = _FIELD.findall(rest)
-    return heading, {label.strip(): text.replace(f"\n{' ' * 10}", "\n") for label, text in found}
+def own_tests_of(report: Report, spec: str | None = None) -> str:
+    """Such as "2 tests of your own passed, 1 skipped". Empty if there were none."""
+    counts = Counter[str](t.outcome for t in report.own_tests.values() if spec in (None, t.target))
+    ends = [end for end in ("passed", "failed", "skipped") if counts[end]]
+    first = [f"{counted(counts[end], 'test')} of your own {end}" for end in ends[:1]]
+    return ", ".join([*first, *(f"{counts[end]:,} {end}" for end in ends[1:])])
 
 
-def changed_requests(report: Report) -> Iterator[tuple[str, ByRequest, str]]:
-    """For each check that found some: a title, what it found, and the command that replays it."""
-    candidates = {each.spec: each for each in report.targets if not each.is_baseline}
-    for result in (each for each in report.results if each.target in candidates):
-        if (found := result.by_request) and found.changed:
-            where = f" on {result.target}" * (len(candidates) > 1)
-            repeat = split_message(result)[1].get("Repeat", "")
-            yield f"{result.selector}{where}: {found.headline}", found, repeat
+def _filled(sections: Mapping[str, Section]) -> dict[str, Section]:
+    return {heading: section for heading, section in sections.items() if section.lines}
+
+
+def _without(verdict: Verdict, models: Sequence[ModelAccount]) -> Verdict:
+    own = [each for each in models if each.target == verdict.target]
+    names, warnings = {each.name for each in own}, {text for each in own for text in each.warnings}
+    others: dict[str, object] = {
+        key: [d for d in getattr(verdict, key) if not (is_about_one_model(d) and d.model in names)]
+        for key in ("blocking", "accepted", "fixed", "still_failing")
+    }
+    others["warnings"] = [text for text in verdict.warnings if text not in warnings]
+    return verdict.model_copy(update=others)
 
 
 def count_outcomes(report: Report) -> dict[str, Counter[Outcome]]:
@@ -122,6 +126,8 @@ def _headline(report: Report, passed: bool, failures: int) -> str:
         return f"{opening} FAILED: no change blocks, but the run has other faults"
     if passed:
         return f"PASSED on {where}"
+    if not failures and (own := sum(t.outcome == "failed" for t in report.own_tests.values())):
+        return f"FAILED: {counted(own, 'test')} of your own failed on {where}"
     if failures:
         return f"FAILED: {counted(failures, 'check')} failed on {where}"
     return f"FAILED: the run on {where} is not complete"
@@ -130,6 +136,9 @@ def _headline(report: Report, passed: bool, failures: int) -> str:
 def _tally(report: Report) -> str:
     baselines = {target.spec for target in report.targets if target.is_baseline}
     results = [each for each in report.results if each.target not in baselines]
+    own = f"{own_tests}." if (own_tests := own_tests_of(report)) else ""
+    if own and not results:
+        return f"{own} No check of the suite was selected."
     counts = Counter(each.outcome for each in results)
     parts = ", ".join(f"{counts[each]:,} {each.value}" for each in Outcome if counts[each])
     exercised = sum(each.exercised for each in results)
@@ -139,25 +148,19 @@ def _tally(report: Report) -> str:
     only = f" Only these were selected: {shorten(', '.join(chosen), 200)}." if chosen else ""
     dropped = len(report.selected.deselected)
     deselected = f" Deselected: {counted(dropped, 'check')}." if dropped else ""
-    return f"{tally}{': ' * bool(parts)}{parts}.{only}{deselected}"
+    return f"{tally}{': ' * bool(parts)}{parts}.{only}{deselected} {own}".rstrip()
 
 
-def _grouped(results: Iterable[Result], name_targets: bool) -> list[str]:
+def section_of(results: Sequence[Result], name_targets: bool = False) -> Section:
     """Checks that ended for the same reason share a line, and so do the targets where they did."""
     targets: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
     for each in results:
         targets[each.rule, each.case, _reason(each)].append(each.target)
-    return grouped(
-        [
-            Difference(rule=rule, case=case, text=f"{text} {_on(specs)}" if name_targets else text)
-            for (rule, case, text), specs in targets.items()
-        ]
-    )
-
-
-def _on(specs: Sequence[str]) -> str:
-    more = f" and {len(specs) - 3} more" if len(specs) > 3 else ""
-    return f"On {', '.join(specs[:3])}{more}."
+    differences = [
+        Difference(rule=rule, case=case, text=text + f" On {some_of(specs)}." * name_targets)
+        for (rule, case, text), specs in targets.items()
+    ]
+    return Section(grouped(differences), len(results))
 
 
 def _reason(result: Result) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import labelled
-from pytest_servecheck.report.overview import split_message
+from pytest_servecheck.report.failure import split_message
 from pytest_servecheck.report.records import Result
 from pytest_servecheck.report.tensor_store import FILE_FIELDS
 

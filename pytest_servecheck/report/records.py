@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -15,7 +15,7 @@ from pydantic import (
 
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import area_of
-from pytest_servecheck.report.gate_records import Change, Drift, Recording, Verdict
+from pytest_servecheck.report.gate_records import Change, Difference, Drift, Recording, Verdict
 from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.report.shard_records import Shard
 from pytest_servecheck.report.stress_records import MemoryTrace, SpeedComparison, StressFigures
@@ -25,8 +25,11 @@ SCHEMA = 2
 OUTPUTS = "model.outputs"
 # Those that put a model under load.
 STRESS, LIMITS, LEAK, SPEED = "model.stress", "model.limits", "model.leak", "model.speed"
+# How two of a report's problems open, which a model that cannot load brings with it.
+IDLE, SILENT = "Nothing was exercised", "These models answered no request"
 # Of a result, the fields that are written only where they say something.
 _SPARSE = (
+    *("calls", "faulty_step"),
     *("extent", "seen", "waived", "recording", "change", "blocks", "drift", "moved_to_cpu"),
     *("backends", "requests", "new_answers", "by_request", "stress", "memory", "speed"),
     "cut",
@@ -105,6 +108,9 @@ class Result(BaseModel):
     new_answers: Annotated[int, Field(ge=0)] = 0
     # How many samples got another answer than they should, and the worst of them.
     by_request: ByRequest | None = None
+    # The models that the user's model calls, and the one of them in which this failure begins.
+    calls: list[str] = []
+    faulty_step: str = ""
     # Under load.
     stress: StressFigures | None = None
     memory: list[MemoryTrace] = []
@@ -121,6 +127,18 @@ class Result(BaseModel):
     @model_serializer(mode="wrap")
     def _leave_out_what_is_empty(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in write(self).items() if value or key not in _SPARSE}
+
+
+def is_about_one_model(result: Result | Difference) -> bool:
+    """A check with no case is about all of the models, whichever of them it touched last."""
+    return area_of(result.rule) in ("model", "gate") and bool(result.case and result.model)
+
+
+class OwnTest(BaseModel):
+    """One of the user's own tests that uses a server."""
+
+    target: str
+    outcome: Literal["passed", "failed", "skipped"]
 
 
 class Selected(BaseModel):
@@ -168,6 +186,8 @@ class Report(BaseModel):
     # False if the run ended before all of its checks had.
     finished: bool = True
     selected: Selected = Selected()
+    # By pytest's id.
+    own_tests: dict[str, OwnTest] = {}
     # One for each candidate of a gate.
     verdicts: list[Verdict] = []
     # Set for a part of a run. Such a report has never `passed`, and none of its verdicts is safe.

@@ -2,11 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, FiniteFloat
 
 from pytest_servecheck.core.text import counted
+
+Part = Literal["inputs", "old", "new"]
+
+
+class TopClass(BaseModel):
+    label: str
+    score: FiniteFloat
+
+
+class ShownTensor(BaseModel):
+    """One input or output, as the page draws it."""
+
+    part: Part
+    name: str
+    text: str
+    # A thumbnail, in Base64.
+    jpeg: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$", max_length=50_000)] = ""
+    classes: list[TopClass] = []
 
 
 class ShownRequest(BaseModel):
@@ -20,6 +38,8 @@ class ShownRequest(BaseModel):
     new: str = ""
     # Of text, word by word, as "the [-old-] {+new+} one".
     diff: str = ""
+    # Those of `inputs`, `old` or `new` one by one, where some are images or scores.
+    tensors: list[ShownTensor] = []
     # False for a request of our own, which every run sends.
     is_sample: bool = True
 
@@ -46,11 +66,15 @@ class ByRequest(BaseModel):
     def repeat_options(self) -> list[str]:
         return [f"--servecheck-request={each.origin}" for each in self.worst if each.is_sample]
 
+    @property
+    def headings(self) -> dict[Part, str]:
+        old, new = ("Baseline", "Candidate") if self.against == "baseline" else ("Expected", "Got")
+        return {"inputs": "Input", "old": old, "new": new}
+
     def facts(self, request: ShownRequest) -> dict[str, str]:
         """By label, less those that are empty."""
-        old, new = ("Baseline", "Candidate") if self.against == "baseline" else ("Expected", "Got")
-        facts = {"Input": request.inputs, old: request.old, new: request.new, "Diff": request.diff}
-        return {label: text for label, text in facts.items() if text}
+        facts = {label: getattr(request, part) for part, label in self.headings.items()}
+        return {label: text for label, text in {**facts, "Diff": request.diff}.items() if text}
 
     def sentence(self) -> str:
         """It has no value of a request or an answer."""

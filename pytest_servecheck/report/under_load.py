@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from pytest_servecheck.report.records import Result
@@ -10,10 +9,7 @@ from pytest_servecheck.report.records import Result
 UNDER_LOAD = "Under load"
 
 
-def under_load_lines(results: Iterable[Result], *, name_targets: bool = False) -> list[str]:
-    said: defaultdict[str, list[str]] = defaultdict(list)
-    for each in results:
-        name = f"{each.case} on {each.target}" if name_targets else each.case
-        if figures := each.stress or each.speed:
-            said[name].append(figures.sentence())
-    return [f"{name}: {sentence}" for name, own in said.items() for sentence in own]
+def under_load_lines(results: Iterable[Result], where: str = "") -> list[str]:
+    """Of one target, which `where` may name."""
+    measured = ((each.case, each.stress or each.speed) for each in results)
+    return [f"{case}{where}: {figures.sentence()}" for case, figures in measured if figures]

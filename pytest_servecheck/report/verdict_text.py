@@ -4,41 +4,47 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from pytest_servecheck.core.text import printable
-from pytest_servecheck.report.basis import BASIS
 from pytest_servecheck.report.gate_records import Difference, Verdict
-from pytest_servecheck.report.under_load import UNDER_LOAD
 
 _SHOWN = 3
+_PACKAGES = "Python packages that differ"
+_RELEASES = "Changed between these releases, by the maker's sources"
+_BACKENDS = "Differences between a hosted and a native backend"
+# The headings under which a long list decides nothing.
+BACKGROUND = (_PACKAGES, _RELEASES, _BACKENDS, "Fixed")
 
 
-def verdict_sections(verdict: Verdict) -> dict[str, list[str]]:
-    """Lines by heading, the most urgent first. An empty section is left out."""
-    sections = {
+@dataclass(frozen=True)
+class Section:
+    lines: list[str]
+    # Of what it lists. Several checks may share a line.
+    count: int
+
+    @classmethod
+    def of(cls, entries: Sequence[str] | Sequence[Difference]) -> Section:
+        differences = [each for each in entries if isinstance(each, Difference)]
+        return cls(grouped(differences) or list(map(str, entries)), len(entries))
+
+
+def verdict_sections(verdict: Verdict) -> dict[str, Section]:
+    """By heading, the most urgent first. An empty section is left out."""
+    sections: dict[str, list[str] | list[Difference]] = {
         "Errors": verdict.errors,
-        "Blocking": grouped(verdict.blocking),
-        "Accepted": grouped(verdict.accepted),
-        "Fixed": grouped(verdict.fixed),
-        "Failing on both sides": grouped(verdict.still_failing),
-        "Differences between a hosted and a native backend": grouped(verdict.backend_differences),
+        "Blocking": verdict.blocking,
+        "Accepted": verdict.accepted,
+        "Fixed": verdict.fixed,
+        "Failing on both sides": verdict.still_failing,
+        _BACKENDS: verdict.backend_differences,
         "Warnings": verdict.warnings,
         "Changed in the models": verdict.model_changes,
         "Changed in the stack": verdict.stack_changes,
-        "Python packages that differ": verdict.package_changes,
-        "Changed between these releases, by the maker's sources": verdict.release_changes,
-        UNDER_LOAD: verdict.under_load,
-        BASIS: verdict.basis,
+        _PACKAGES: verdict.package_changes,
+        _RELEASES: verdict.release_changes,
         "This holds for": verdict.holds_for,
     }
-    return {heading: lines for heading, lines in sections.items() if lines}
-
-
-def verdict_lines(verdict: Verdict) -> list[str]:
-    lines = [verdict.headline]
-    for heading, entries in verdict_sections(verdict).items():
-        lines += [f"{heading}:", *(f"  {' '.join(entry.splitlines())}" for entry in entries)]
-    return [printable(line) for line in lines]
+    return {heading: Section.of(entries) for heading, entries in sections.items() if entries}
 
 
 def grouped(differences: Sequence[Difference]) -> list[str]:

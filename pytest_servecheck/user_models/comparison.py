@@ -151,7 +151,7 @@ class Comparer:
             index = ", ".join([*map(str, row), ":"])
             raise CheckFailed(
                 "wrong values",
-                f"The top class of {name}[{index}] is {actual[row].argmax()}; expected "
+                f"The largest value of {name}[{index}] is at {actual[row].argmax()}; expected at "
                 f"{expected[row].argmax()}. The two were further apart than a tie.",
             )
 

@@ -18,8 +18,13 @@ from pytest_servecheck.user_models.scales import finite_values, root_mean_square
 
 Meaning = Literal["text", "embedding", "scores", "numbers"]
 
-_SCORES = re.compile(r"logit|prob|score|class|softmax", re.IGNORECASE)
-_EMBEDDING = re.compile(r"emb|hidden|vector|feature|pool|encod", re.IGNORECASE)
+# The first that an output's name matches counts, so "class_embedding" is no score.
+_NAMES: tuple[tuple[Meaning, re.Pattern[str]], ...] = (
+    ("scores", re.compile(r"(?i)logit|prob|softmax")),
+    ("embedding", re.compile(r"(?i)embed|(?<![a-z])embs?(?![a-z])")),
+    ("scores", re.compile(r"(?i)score|class")),
+    ("embedding", re.compile(r"(?i)hidden|vector|feature|pool|encod")),
+)
 # A vector this long, of both signs and with no telling name, is taken for an embedding.
 _WIDE = 64
 _VALUES_SHOWN, _CLASSES_SHOWN, _WORDS_AROUND = 6, 3, 6
@@ -38,18 +43,32 @@ class Distance:
     largest: float = 0.0
 
 
-def meaning_of(name: str, values: Array, settings: ModelSettings) -> Meaning:
+def meaning_of(
+    name: str, values: Array, settings: ModelSettings, labels: Sequence[str] = ()
+) -> Meaning:
     if (datatype := datatype_of(values)) == "BYTES":
         return "text"
+    if labels[1:] and values.size and values.shape[-1:] == (len(labels),):
+        return "scores"
     if datatype not in FLOATS or values.shape[-1:] < (2,) or not values.size:
         return "numbers"
     if (own := settings.comparison(name)) and (own.cosine or own.top_k):
         return "embedding" if own.cosine else "scores"
+    if named := _named(name):
+        return named
     numbers = finite_values(values)
-    if _SCORES.search(name) or (numbers.min() >= 0 and np.allclose(numbers.sum(-1), 1, atol=0.02)):
+    if numbers.min() >= 0 and np.allclose(numbers.sum(-1), 1, atol=0.02):
         return "scores"
     is_wide = values.shape[-1] >= _WIDE and numbers.min() < 0 < numbers.max()
-    return "embedding" if is_wide or _EMBEDDING.search(name) else "numbers"
+    return "embedding" if is_wide else "numbers"
+
+
+def names_an_embedding(name: str) -> bool:
+    return _named(name) == "embedding"
+
+
+def _named(name: str) -> Meaning | None:
+    return next((meaning for meaning, pattern in _NAMES if pattern.search(name)), None)
 
 
 def distance(meaning: Meaning, old: Array, new: Array) -> Distance:
@@ -81,12 +100,15 @@ def glimpse(tensors: Tensors) -> str:
     return "; ".join(f"{name} = {show(array)}" for name, array in tensors.items())
 
 
-def show(array: Array, meaning: Meaning = "numbers", start: int = 0) -> str:
+def top_classes(scores: Array, start: int, labels: Sequence[str]) -> list[tuple[str, float]]:
+    """Of the row that has the flat index `start`. None where a score is not finite."""
+    row = scores.reshape(-1, scores.shape[-1])[start // scores.shape[-1]].astype(np.float64)
+    tops = np.argsort(-row, kind="stable")[:_CLASSES_SHOWN] if np.isfinite(row).all() else ()
+    return [("".join(labels[n : n + 1]).strip() or f"class {n}", float(row[n])) for n in tops]
+
+
+def show(array: Array, start: int = 0) -> str:
     """`start` is the flat index of the first value that is worth showing."""
-    if meaning == "scores" and array.size:
-        row = array.reshape(-1, array.shape[-1])[start // array.shape[-1]].astype(np.float64)
-        tops = np.argsort(-row, kind="stable")[:_CLASSES_SHOWN]
-        return ", ".join(f"class {index} ({row[index]:.4g})" for index in tops)
     start = start if start >= _VALUES_SHOWN else 0
     items = [_item(each) for each in array.flat[start : start + _VALUES_SHOWN].tolist()]
     if array.size == 1:

@@ -256,7 +256,7 @@ class ModelRuns:
                 refusal.cause = (
                     blame.cause if is_whole else f"{blame.cause}\n{refusal.cause}".strip()
                 )
-                refusal.fix = blame.fix or refusal.fix
+                refusal.fix, refusal.step = blame.fix or refusal.fix, blame.step
 
     def _begin(self, model: UserModel, version: str) -> ModelRun:
         while True:

@@ -13,6 +13,7 @@ from pytest_servecheck.core.files import digests, write_atomically
 from pytest_servecheck.core.tensors import TensorSpec
 from pytest_servecheck.report.gate_records import Recording
 from pytest_servecheck.report.tensor_store import save_calls
+from pytest_servecheck.user_models.labels import read_labels
 from pytest_servecheck.user_models.model_run import ModelRun, is_among
 from pytest_servecheck.user_models.repeats import Repeats
 from pytest_servecheck.user_models.saved_requests import SavedRequests, choose_requests
@@ -58,6 +59,7 @@ class Recorder:
             default_version=model.newest if run.version else version,
             narrowed=any(each.chosen for each in run.settings.samples),
             private=run.settings.private,
+            labels=read_labels(signature, run.host.group(model)),
             load_seconds=run.host.load_seconds.get(model.name),
             load_was_shared=model.name in run.host.loaded_beside_others,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,17 +11,27 @@ from pytest_servecheck.core.compare import EXACT, mismatches
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.tensors import Array, Tensors, datatype_of, to_raw
 from pytest_servecheck.core.text import counted, printable, shorten
-from pytest_servecheck.report.answer_log import LoggedAnswer
-from pytest_servecheck.report.request_records import ByRequest, ShownRequest
+from pytest_servecheck.report.answer_log import LoggedAnswer, request_key
+from pytest_servecheck.report.request_records import (
+    ByRequest,
+    Part,
+    ShownRequest,
+    ShownTensor,
+    TopClass,
+)
 from pytest_servecheck.user_models.measures import (
     Meaning,
     distance,
     meaning_of,
     show,
+    top_classes,
     word_diff,
 )
+from pytest_servecheck.user_models.thumbnails import thumbnail
 
-_SHOWN, _CHARACTERS = 5, 400
+_SHOWN, _CHARACTERS, _TENSORS_DRAWN = 5, 400, 6
+# By output, the names of its classes.
+Labels = Mapping[str, Sequence[str]]
 
 
 @dataclass
@@ -56,8 +66,13 @@ class _Changed:
 
 class RequestChanges:
     def __init__(
-        self, against: Literal["baseline", "expected", "answers"], settings: ModelSettings
+        self,
+        against: Literal["baseline", "expected", "answers"],
+        settings: ModelSettings,
+        labels: tuple[Labels, Labels] = ({}, {}),
     ) -> None:
+        """`labels` are those of the old answers and of the new."""
+        self._labels = dict(zip(("old", "new"), labels, strict=True))
         self._against, self._settings = against, settings
         self.compared = self.changed = 0
         self._outputs: dict[str, _Output] = {}
@@ -79,13 +94,15 @@ class RequestChanges:
             words = "; ".join(f"{name}: {found[name][1]}" for name in names if name in found)
             self._keep(_Changed(max(sizes)[0], words or "it has other outputs", old, new, names))
 
-    def summary(self) -> ByRequest:
+    def summary(self, requests: Iterable[Tensors] = ()) -> ByRequest:
+        """`requests` are all that were sent. They are read only if the worst are to be drawn."""
+        inputs = self._images_among(requests)
         return ByRequest(
             against=self._against,
             compared=self.compared,
             changed=self.changed,
             measures=[printable(f"{name}: {each}") for name, each in self._outputs.items()],
-            worst=list(map(self._shown, self._worst)),
+            worst=[self._shown(each, inputs.get(each.new.key, {})) for each in self._worst],
         )
 
     def _keep(self, request: _Changed) -> None:
@@ -98,7 +115,8 @@ class RequestChanges:
     ) -> tuple[float, str]:
         was, now = values_of(name, old.responses), values_of(name, new.responses)
         if name not in self._outputs:
-            self._outputs[name] = _Output(meaning_of(name, was[0], self._settings))
+            labels = self._labels["old"].get(name, ())
+            self._outputs[name] = _Output(meaning_of(name, was[0], self._settings, labels))
         output = self._outputs[name]
         output.requests, output.changed = output.requests + 1, output.changed + has_changed
         if forms_of(was) != forms_of(now):
@@ -110,28 +128,46 @@ class RequestChanges:
         output.largest = max([output.largest, *(each.largest for each in found)])
         return max(((each.size, each.words) for each in found), default=(0, "it is the same"))
 
-    def _shown(self, request: _Changed) -> ShownRequest:
+    def _images_among(self, requests: Iterable[Tensors]) -> dict[bytes, Tensors]:
+        """The inputs of the worst, by their hash, unless the first request has no image."""
+        wanted, found = {each.new.key for each in self._worst}, {}
+        for number, inputs in enumerate(requests if wanted and not self._settings.private else ()):
+            if not number and not any(thumbnail(*each) for each in inputs.items()):
+                break
+            if (key := request_key(inputs)) in wanted:
+                found[key] = inputs
+                if len(found) == len(wanted):
+                    break
+        return found
+
+    def _shown(self, request: _Changed, inputs: Tensors) -> ShownRequest:
         old, new = request.old, request.new
-        texts = {}
-        if not self._settings.private:
-            texts = {"inputs": new.shown, "old": self._answer(old, new, request.names)}
-            texts["new"] = self._answer(new, old, request.names)
-            texts["diff"] = "; ".join(_diffs(old, new, request.names)) if old else ""
-        return ShownRequest(
-            origin=new.origin,
-            is_sample=True,
-            difference=printable(request.words),
-            **{key: printable(shorten(text, _CHARACTERS)) for key, text in texts.items()},
+        shown = ShownRequest(origin=new.origin, difference=printable(request.words))
+        if self._settings.private:
+            return shown
+        given = [_drawn("inputs", name, values) for name, values in inputs.items()]
+        before = list(self._answer("old", old, new, request.names))
+        after = list(self._answer("new", new, old, request.names))
+        shown.inputs = _cut(new.shown or _joined(given))
+        shown.old, shown.new = (
+            _cut(own.refusal or _joined(tensors) or "no such output") if own else ""
+            for own, tensors in ((old, before), (new, after))
         )
+        shown.diff = _cut("; ".join(_diffs(old, new, request.names))) if old else ""
+        for tensors in (given, before, after):
+            if any(each.jpeg or each.classes for each in tensors):
+                shown.tensors += tensors[:_TENSORS_DRAWN]
+        return shown
 
     def _answer(
-        self, own: LoggedAnswer | None, other: LoggedAnswer | None, names: Collection[str]
-    ) -> str:
+        self,
+        part: Part,
+        own: LoggedAnswer | None,
+        other: LoggedAnswer | None,
+        names: Collection[str],
+    ) -> Iterator[ShownTensor]:
         """Of each output, the first response that differs, from its first value that does."""
-        if own is None or own.refusal:
-            return own.refusal if own else ""
-        parts = []
-        for name in names or next(iter(own.responses), ()):
+        for name in (names or next(iter(own.responses), ())) if own else ():
             ours, theirs = (
                 values_of(name, each.responses if each else ()) for each in (own, other)
             )
@@ -141,9 +177,27 @@ class RequestChanges:
             ):
                 values, start = both[0], int(mismatches(*both, EXACT).argmax())
             if values is not None:
-                meaning = meaning_of(name, values, self._settings)
-                parts.append(f"{name} = {show(values, meaning, start)}")
-        return "; ".join(parts) or "no such output"
+                labels = self._labels[part].get(name, ())
+                is_scores = meaning_of(name, values, self._settings, labels) == "scores"
+                tops = top_classes(values, start, labels) if is_scores else []
+                yield _drawn(part, name, values, start, tops)
+
+
+def _drawn(
+    part: Part, name: str, values: Array, start: int = 0, tops: Sequence[tuple[str, float]] = ()
+) -> ShownTensor:
+    classes = [TopClass(label=_cut(label), score=score) for label, score in tops]
+    text = ", ".join(f"{each.label} ({each.score:.4g})" for each in classes) or show(values, start)
+    jpeg = "" if classes else thumbnail(name, values)
+    return ShownTensor(part=part, name=name, text=_cut(text), jpeg=jpeg, classes=classes)
+
+
+def _joined(tensors: Iterable[ShownTensor]) -> str:
+    return "; ".join(f"{each.name} = {each.text}" for each in tensors)
+
+
+def _cut(text: str) -> str:
+    return printable(shorten(text, _CHARACTERS))
 
 
 def values_of(name: str, responses: Sequence[Tensors]) -> list[Array]:

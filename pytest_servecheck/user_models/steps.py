@@ -33,6 +33,7 @@ class Visit:
 
 @dataclass(frozen=True)
 class Blame:
+    step: str
     cause: str
     fix: str = ""
     # A tensor between two steps is not as declared, whatever the request was.
@@ -83,6 +84,7 @@ def blame_for_refusal(
         assert maker.answer
         for name, (_, text) in breaches_of(maker.answer, maker.signature, _NONE).items():
             return Blame(
+                maker.step.model,
                 f"The step {maker.step.model} breaks its own declaration: {name} {text}. "
                 f"So the step {last.step.model} refuses it.",
                 f"Have {maker.step.model} return what it declares, for every request.",
@@ -90,7 +92,7 @@ def blame_for_refusal(
             )
     name, made_by = last.step.model, ", ".join(each.step.model for each in makers)
     if not makers:
-        return Blame(f"The step {name} refuses it.")
+        return Blame(name, f"The step {name} refuses it.")
     for spec in (spec for spec in last.signature.inputs if spec.name in last.inputs):
         array, declared = last.inputs[spec.name], last.signature.full_shape(spec, -1)
         rows = len(array) if last.signature.max_batch and array.ndim else 0
@@ -101,6 +103,7 @@ def blame_for_refusal(
         else:
             continue
         return Blame(
+            makers[-1].step.model,
             f"The step {name} gets {_described(spec.name, array)} from {made_by}, and takes "
             f"{takes}.",
             f"Have {made_by} truncate, pad or convert it, or widen what {name} takes.",
@@ -110,13 +113,14 @@ def blame_for_refusal(
     for key, array in last.inputs.items():
         if key in was and array.size > 8 * was[key].size:
             return Blame(
+                makers[-1].step.model,
                 f"The step {name} fails on {_described(key, array)} from {made_by}, and answers "
                 f"{list(was[key].shape)}. Likely {made_by} does not truncate to the length that "
                 f"{name} can take.",
                 f"Turn truncation on in {made_by}, at the model's maximum length.",
             )
     got = ", ".join(_described(key, array) for key, array in last.inputs.items())
-    return Blame(f"The step {name} fails on what it gets from {made_by}: {got}.")
+    return Blame(name, f"The step {name} fails on what it gets from {made_by}: {got}.")
 
 
 def _withheld(visit: Visit) -> Blame | None:
@@ -124,7 +128,7 @@ def _withheld(visit: Visit) -> Blame | None:
     lacking = ", ".join(name for name in visit.step.outputs if name not in given)
     cause = f"The step {visit.step.model} answers without {lacking}, for which the rest waits."
     fix = f"Have {visit.step.model} return it on every path."
-    return Blame(cause, fix, is_proof=True) if lacking else None
+    return Blame(visit.step.model, cause, fix, is_proof=True) if lacking else None
 
 
 def step_that_differs(caller: Caller, batch: Sequence[Tensors]) -> str:

@@ -23,7 +23,7 @@ def test_dies(servecheck_server):
 
 @pytest.mark.matrix
 def test_the_area_tells_the_truth_about_the_default_release(tmp_path):
-    run = run_servecheck(tmp_path, "--servecheck-only=dlpack", "--servecheck-gpu=off")
+    run = run_servecheck(tmp_path, "--servecheck-only=dlpack", "--servecheck-gpu=off", "-v")
 
     assert run.exit_code == 0, run
 

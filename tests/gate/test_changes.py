@@ -8,7 +8,7 @@ from pytest_servecheck.core.settings import validate_settings
 from pytest_servecheck.gate.steps import first_step_that_differs
 from pytest_servecheck.harness.description import packages_in, server_settings
 from pytest_servecheck.report.gate_records import StepTrace
-from pytest_servecheck.report.verdict_text import verdict_lines
+from pytest_servecheck.report.verdict_text import verdict_sections
 from pytest_servecheck.user_models.step_traces import distance, sketch
 from tests.gate.recorded import answers, check, conclude, side
 
@@ -27,6 +27,11 @@ NATIVE = {
 def verdict_of(folder, old, new, before=(), after=()):
     sides = side("a", folder, before, **old), side("b", folder, after, **new)
     return conclude(*sides)[0]
+
+
+def text_of(verdict):
+    sections = verdict_sections(verdict).items()
+    return "\n".join("\n  ".join([f"{heading}:", *own.lines]) for heading, own in sections)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +68,7 @@ def test_the_title_says_what_changed(tmp_path, old, new, title, line):
     verdict = verdict_of(tmp_path, old, new)
 
     assert verdict.headline.endswith(title)
-    assert line in "\n".join(verdict_lines(verdict))
+    assert line in text_of(verdict)
 
 
 def test_a_model_that_is_new_is_a_change_of_the_models(tmp_path):
@@ -97,7 +102,7 @@ def test_a_stand_in_is_named_and_nothing_of_it_is_said_to_be_removed(tmp_path, h
 
     verdict = verdict_of(tmp_path, old, new, before, after)
 
-    text = "\n".join(verdict_lines(verdict))
+    text = text_of(verdict)
     assert verdict.safe, text
     assert f"the {hosted} ran servecheck's hosted stand-ins" in text
     assert f"{hosted}'s Python, which servecheck installed: onnxruntime 1.32.0." in text
@@ -205,4 +210,7 @@ NOISY = [trace("a", VALUES, noise={"y": 0.1}), OLD[1]]
     ],
 )
 def test_the_first_step_that_differs(old, new, files, says):
-    assert says in first_step_that_differs(old, new, {*files})
+    step, sentence = first_step_that_differs(old, new, {*files})
+
+    assert says in sentence
+    assert sentence.startswith(f"The first step that differs is {step}") == bool(step)

@@ -43,7 +43,7 @@ def test_drift_is_measured_and_placed(tmp_path):
     _, result = gate(tmp_path, old, new)
 
     [drift] = result.drift
-    assert (drift.differing, drift.values, drift.top_class_changed) == (2, 6, True)
+    assert (drift.differing, drift.values) == (2, 6)
     assert (drift.largest_absolute, drift.largest_relative) == (2, 1)
     assert drift.where == "request 1, y[1, 2], from 2 to 4"
     assert (drift.quantiles[0], drift.quantiles[-1]) == (0, 2)

@@ -49,6 +49,8 @@ def test_the_verdict_says_what_changed_in_every_format(gated):
         assert "(changed: models; 1 shared path not compared)" in text
         assert "The first step that differs is clip" in text
         assert re.search("not compared: .*models/scale/1/w.bin", text)
+    chain = run.result("model.outputs:chain", run.report["targets"][-1]["spec"])
+    assert (chain["faulty_step"], "clip" in chain["calls"]) == ("clip", True)
     assert run.report["verdicts"][0]["model_changes"] == ["clip: '1/model.py'"]
 
 

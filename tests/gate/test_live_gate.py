@@ -43,7 +43,7 @@ def test_a_new_known_defect_blocks_and_is_named(tmp_path):
     sides = ("--servecheck-baseline=triton+local:2.41", "--servecheck-target=triton+local:2.43")
     rules = (f"--servecheck-rule={rule}" for rule in (MALFORMED, "tensors.out-of-range"))
 
-    run = run_servecheck(tmp_path, *sides, *rules, "-n", "2")
+    run = run_servecheck(tmp_path, *sides, *rules, "-n", "2", "-v")
 
     assert (run.exit_code, run.report["passed"]) == (1, False), run
     regressed = candidate(run, f"{MALFORMED}:too-few")
@@ -75,7 +75,7 @@ def changed(tmp_path_factory):
         ("model.outputs:reshaped", "regressed", True, "y was FP32 [-1, 4], and is FP32 [-1, 2]"),
         ("model.outputs:gone", "regressed", True, "does not have the model gone"),
         ("model.outputs:added", "new", True, "Not compared with the baseline, which lacks it"),
-        ("model.outputs:meant", "regressed", False, "the top class changed"),
+        ("model.outputs:meant", "regressed", False, "y drifted"),
     ],
 )
 def test_each_model_is_judged(changed, selector, change, blocks, says):
@@ -93,7 +93,7 @@ def test_the_verdict_counts_the_models_and_says_what_it_holds_for(changed):
     for text in (
         "Accepted: retrained",
         "The acceptance of dlpack.* matches nothing",
-        "rounded: Its files differ from the baseline's: '1/model.py'",
+        "  rounded: '1/model.py'",
         "The CPU only",
     ):
         assert text in run.output, run

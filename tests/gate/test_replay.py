@@ -1,6 +1,7 @@
 """A gate on many samples, against a real server: every one is compared, and the worst are shown."""
 
 import json
+import re
 import shlex
 
 import pyarrow.parquet
@@ -69,10 +70,10 @@ def test_one_changed_request_blocks_and_is_shown_by_each_measure(gated):
     page, summary = ((folder / "out" / name).read_text() for name in ("report.html", "summary.md"))
     for shown in (run.output, summary, page.replace("&lt;b&gt;", "<b>")):
         assert text_of(ODD) in shown
-        assert "class 0 (0.75)" in shown
-        assert "class 1 (0.75)" in shown
+        assert re.search(r"(?s)class 0\W[^\n]*?0\.75.*class 1\W[^\n]*?0\.75", shown)
     assert "<del>says</del><ins>said</ins>" in page
     assert text_of(ODD) not in page
+    assert run.output.count("changed: log.jsonl") == 1
 
 
 def test_most_requests_are_sent_once_to_each_side(gated):

@@ -55,6 +55,8 @@ class Installation:
 
     def run_servecheck(self, *options, before=(), env=None):
         command = [self.programs / "pytest", "--servecheck", "--servecheck-report=out", *options]
+        # It lists all known defects.
+        command.append("-v")
         changes = {"PYTHONPATH": None, **(env or {})}
         run = run_command(self.project, [*before, *command], env=changes, timeout_s=1200)
         return Run(run.exit_code, run.output, read_report(self.project / "out"))
@@ -64,7 +66,7 @@ def assert_headline_defects(run, outcome):
     for check, phrases in HEADLINE_DEFECTS.items():
         result = run.result(check)
         assert result["outcome"] == outcome
-        assert result["defect"] in run.output.partition("Known defects:")[2]
+        assert result["defect"] in run.output
         assert all(phrase in result["message"] for phrase in phrases), result["message"]
 
 

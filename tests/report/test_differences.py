@@ -32,7 +32,7 @@ def test_a_rule_differs_when_one_case_that_ran_ends_otherwise():
         "  protocol.symptom  1 known            1 known            1 known\n"
         "  tensors.swapped   1 passed, 1 known  1 passed, 1 known  unsupported, not-run\n"
         "  1 rule ran on every target, with the same outcomes.\n"
-        "  1 rule ran on only a.\n"
+        "  1 rule ran on only a."
     )
 
 

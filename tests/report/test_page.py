@@ -8,7 +8,7 @@ import pytest
 
 from pytest_servecheck.core.text import printable
 from tests.gate.recorded import check
-from tests.report import building
+from tests.report import building, pictures
 from tests.report.building import AWKWARD, failure, outputs, plain_report
 
 CHROMIUM = next(
@@ -122,18 +122,33 @@ def test_the_keyboard_alone_reaches_a_cases_evidence(page):
 
 
 def test_drift_is_plotted_and_costs_are_of_both_sides(page):
-    points = page.get_attribute("#drift polyline", "points").split()
+    points = page.get_attribute(".drift polyline", "points").split()
     heights = [float(point.split(",")[1]) for point in points]
 
     # The error of a 1% shift on 1..2 rises evenly from half the plot's height to all of it.
     assert heights == pytest.approx([48 - 1.9 * step for step in range(21)], abs=0.3)
-    assert "50 of 50" in page.inner_text("#drift figure")
-    costs = page.locator("#costs td").all_inner_texts()[1:]
+    assert "50 of 50" in page.inner_text(".drift")
+    costs = page.locator(".costs dd").all_inner_texts()
     assert [text.replace("\N{MULTIPLICATION SIGN}", "x") for text in costs] == [
         "2 s → 2 s x1.00",
         "4 ms → 4 ms x1.00",
         "100 MB → 300 MB x3.00",
     ]
+
+
+def test_a_models_view_has_its_steps_and_shows_images_and_classes(tab, tmp_path):
+    page = visit(tab, building.store(tmp_path, pictures.gate_of_a_classifier(tmp_path)))
+
+    assert page.locator(".model[open] .steps li").all_inner_texts() == [
+        "resize\nthe fault begins here",
+        "classify",
+    ]
+    assert page.locator(".requests img").evaluate("img => img.naturalWidth") == 128
+    assert page.locator(".classes bdi:first-child").all_inner_texts() == ["<b>cat</b>", "dog"]
+    page.set_viewport_size({"width": 360, "height": 700})
+    is_within = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    assert is_within
 
 
 def luminance(colour):
@@ -175,7 +190,7 @@ def test_twenty_targets_by_a_thousand_checks(tab, tmp_path):
     page = visit(tab, building.store(tmp_path, building.large_report()))
 
     assert page.inner_text("h1") == "FAILED: 60 checks failed on 20 targets"
-    assert page.inner_text("#matches") == "1000 of 1000 checks, in 200 of 200 rules"
+    assert page.inner_text("#matches") == "1000 of 1000 cases, in 200 of 200 rules"
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.fill("#search", "19-721")
     assert rows(page) == [["tensors.r144:c1", *["✓ passed"] * 19, "✕ failed"]]
@@ -185,4 +200,5 @@ def test_the_verdict_can_be_read_where_scripts_are_blocked(browser, gate):
     page = visit(browser.new_page(java_script_enabled=False), gate)
 
     assert "Not contiguous" in page.inner_text("#verdict")
+    assert "50 of 50 values differ" in page.inner_text("#models")
     assert page.is_visible("#blocked")

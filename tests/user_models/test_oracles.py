@@ -195,7 +195,7 @@ def run(tmp_path_factory):
     files = {"truth.py": TRUTH, "factors.py": "TWO = 2", "same.onnx": identity()}
     files["texts.jsonl"] = "".join(f'{{"x": ["{"word " * n}"]}}\n' for n in (2, 12, 5))
     folder = write_project(tmp_path_factory.mktemp("oracles"), models | SOUND, SETTINGS, files)
-    return check_models(folder, "-k", "not (together or saved or edge)", timeout_s=1200)
+    return check_models(folder, "-k", "not (together or saved or edge)", "-v", timeout_s=1200)
 
 
 def warnings_of(run, name):

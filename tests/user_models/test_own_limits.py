@@ -38,7 +38,7 @@ def gathered(folder, *cases):
 def test_they_pass_on_triton(tmp_path):
     cases = ("kind-gpu", "lengths-axis", "ragged", "scalar-input", "scalar-output", "sequence-id")
 
-    run = check_models(gathered(tmp_path, *cases), "-k", "not (edge or saved)", timeout_s=900)
+    run = check_models(gathered(tmp_path, *cases), "-k", "not (edge or saved)", "-v", timeout_s=900)
 
     assert run.exit_code == 0, run
     assert run.result("model.answers:kind-gpu")["moved_to_cpu"] == ["kind-gpu"]

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from pytest_servecheck.core.text import printable
 from pytest_servecheck.report.differences import compare_rules
-from pytest_servecheck.report.overview import split_message
+from pytest_servecheck.report.failure import split_message, statement_of
 from pytest_servecheck.report.records import Report, Result, TargetRecord
 from pytest_servecheck.report.verdict_text import with_reason
 
@@ -45,7 +45,7 @@ def matrix_data(report: Report) -> str:
 
 
 def _cell(result: Result, target: TargetRecord, change: str) -> dict[str, object]:
-    heading, told = split_message(result)
+    _, told = split_message(result)
     # A failure's own command may also replay a saved input.
     repeat = told.pop("Repeat", "") or (target.repeat(result.selector) if target.command else "")
     fields = {
@@ -57,12 +57,11 @@ def _cell(result: Result, target: TargetRecord, change: str) -> dict[str, object
         **told,
         "Warnings": "\n".join(result.warnings),
     }
-    statement = heading.partition(f"{printable(result.selector)}: ")[2] if told else ""
     cell = {
         "outcome": result.outcome.value,
         "change": result.change,
         "blocks": result.blocks,
-        "text": printable(statement or heading),
+        "text": printable(statement_of(result)),
         "fields": {label: printable(text) for label, text in fields.items() if text},
         "repeat": printable(repeat),
     }

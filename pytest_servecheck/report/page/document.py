@@ -12,22 +12,23 @@ from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.rule import AREAS, area_of
 from pytest_servecheck.report.overview import Overview, count_outcomes, overview_of
 from pytest_servecheck.report.page.cells import matrix_data
-from pytest_servecheck.report.page.elements import section, table, tag
-from pytest_servecheck.report.page.models import costs_section, drift_section
-from pytest_servecheck.report.page.requests import requests_section
-from pytest_servecheck.report.page.stress import stress_section
+from pytest_servecheck.report.page.elements import facts, section, table, tag
+from pytest_servecheck.report.page.models import models_section
 from pytest_servecheck.report.records import Report, TargetRecord
-from pytest_servecheck.report.verdict_text import verdict_sections
+from pytest_servecheck.report.verdict_text import Section, verdict_sections
 
-_UNFOLDED = ("Problems", "Failed", "Errors", "Blocking", "Warnings", "This holds for")
+# These stand above the models, and the other lists below them.
+_URGENT = ("Problems", "Failed", "Errors", "Blocking")
+_UNFOLDED = (*_URGENT, "Warnings", "This holds for")
 # A longer list folds its rest, so that the matrix stays near the top.
 _SHOWN_LINES = 6
 
 
 def report_page(report: Report) -> str:
-    overview = overview_of(report)
+    overview = overview_of(report, models_apart=True)
     style, script = _asset("page.css"), _asset("page.js")
-    policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
+    sources = f"img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    policy = f"default-src 'none'; {sources}"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -36,9 +37,9 @@ def report_page(report: Report) -> str:
         tag("title", f"{overview.headline} · servecheck"),
         tag("style", style),
     )
-    makers = (requests_section, drift_section, stress_section, costs_section)
-    optional = (make(report) for make in makers)
-    sections = [_matrix(), *(each for each in optional if each is not None), _targets(report)]
+    matrix = _matrix() if report.results else None
+    optional = (models_section(overview.models), _notes(overview), matrix, _targets(report))
+    sections = [each for each in optional if each is not None]
     links = (tag("a", each.findtext("h2"), href=f"#{each.get('id')}") for each in sections)
     body = tag(
         "body",
@@ -47,7 +48,7 @@ def report_page(report: Report) -> str:
         tag("footer", f"Written by servecheck {report.servecheck}. The data is in report.json."),
         _dialog(),
         tag("script", matrix_data(report), type="application/json", id="data"),
-        tag("script", script),
+        tag("script", script) if report.results else None,
     )
     page = tostring(tag("html", head, body, lang="en"), encoding="unicode", method="html")
     return f"<!doctype html>\n{page}\n"
@@ -62,27 +63,42 @@ def _digest(content: str) -> str:
 
 
 def _verdict(overview: Overview) -> Element:
-    parts = list(_lists(overview.sections))
-    for verdict in overview.verdicts:
-        lists = _lists(verdict_sections(verdict))
-        if verdict.headline == overview.headline:
-            parts += lists
-        else:
-            title = tag("summary", tag("h2", f"{'✓' if verdict.safe else '✕'} {verdict.headline}"))
-            parts.append(tag("details", title, *lists, open=not verdict.safe, class_="gate"))
     mark = tag("span", "✓" if overview.passed else "✕", class_="mark", aria_hidden="true")
-    title = tag("div", tag("h1", overview.headline), tag("p", overview.tally))
+    advice = tag("p", tag("b", "Next: "), overview.next_step) if overview.next_step else None
+    title = tag("div", tag("h1", overview.headline), tag("p", overview.tally), advice)
     state = "passed" if overview.passed else "failed"
     banner = tag("div", mark, title, class_=f"banner {state}")
-    return tag("section", banner, *parts, id="verdict")
+    lists = _all_lists(overview, urgent=True)
+    return tag("section", banner, *lists, id="verdict", class_="lists")
 
 
-def _lists(sections: Mapping[str, Sequence[str]]) -> Iterator[Element]:
-    for heading, lines in sections.items():
-        is_open = heading in _UNFOLDED
+def _notes(overview: Overview) -> Element | None:
+    lists = list(_all_lists(overview, urgent=False))
+    return section("notes", "Notes", tag("div", *lists, class_="lists")) if lists else None
+
+
+def _all_lists(overview: Overview, *, urgent: bool) -> Iterator[Element]:
+    yield from _lists(overview.sections, urgent)
+    for verdict in overview.verdicts:
+        lists = list(_lists(verdict_sections(verdict), urgent))
+        if verdict.headline == overview.headline:
+            yield from lists
+        elif urgent or lists:
+            name = (
+                f"{'✓' if verdict.safe else '✕'} {verdict.headline}" if urgent else verdict.target
+            )
+            title = tag("summary", tag("h2", name))
+            yield tag("details", title, *lists, open=not verdict.safe, class_="gate")
+
+
+def _lists(sections: Mapping[str, Section], urgent: bool) -> Iterator[Element]:
+    for heading, own in sections.items():
+        if (heading in _URGENT) != urgent:
+            continue
+        is_open, lines = heading in _UNFOLDED, own.lines
         shown = _SHOWN_LINES if is_open and len(lines) > _SHOWN_LINES + 1 else len(lines)
-        title = tag("summary", heading, " ", tag("span", f"{len(lines):,}", class_="count"))
-        more = tag("summary", f"{len(lines) - shown:,} more")
+        title = tag("summary", heading, " ", tag("span", f"{own.count:,}", class_="count"))
+        more = tag("summary", f"{len(lines) - shown:,} more lines")
         rest = tag("details", more, _list(lines[shown:]), class_="more") if lines[shown:] else None
         yield tag("details", title, _list(lines[:shown]), rest, open=is_open)
 
@@ -132,28 +148,31 @@ def _dialog() -> Element:
 
 
 def _targets(report: Report) -> Element:
-    counts = count_outcomes(report)
+    counts, outcomes = count_outcomes(report), list(Outcome) if report.results else []
     rows = (
         [
-            tag("span", each.spec, tag("small", " baseline") if each.is_baseline else None),
+            tag("span", each.spec, tag("small", " baseline") if _hides_its_role(each) else None),
             each.version or "did not start",
             each.device,
-            *(f"{counts[each.spec][outcome]:,}" for outcome in Outcome),
+            *(f"{counts[each.spec][outcome]:,}" for outcome in outcomes),
             _stack(each),
         ]
         for each in report.targets
     )
-    head = ["Target", "Version", "Device", *(outcome.value for outcome in Outcome), "Stack"]
+    head = ["Target", "Version", "Device", *(outcome.value for outcome in outcomes), "Stack"]
     return section("targets", "Targets", table("Targets", head, rows))
 
 
+def _hides_its_role(target: TargetRecord) -> bool:
+    return target.is_baseline and "(baseline" not in target.spec
+
+
 def _stack(target: TargetRecord) -> Element:
-    facts = {
+    known = {
         "runs": target.runs,
         **target.stack,
         "added flags": " ".join(target.added_flags),
         "notices": "\n".join(target.notices),
     }
-    entries = (each for k, v in facts.items() if v for each in (tag("dt", k), tag("dd", v)))
     title = "Details and notices" if target.notices else "Details"
-    return tag("details", tag("summary", title), tag("dl", *entries))
+    return tag("details", tag("summary", title), facts(known))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from pytest_servecheck.core.text import printable
@@ -29,6 +29,12 @@ def tag(name: str, /, *children: Content, **attributes: object) -> Element:
 
 def section(name: str, heading: str, *children: Content) -> Element:
     return tag("section", tag("h2", heading), *children, id=name)
+
+
+def facts(by_label: Mapping[str, Content]) -> Element:
+    """Those that are empty are left out."""
+    filled = ((label, fact) for label, fact in by_label.items() if fact not in ("", None))
+    return tag("dl", *(each for k, v in filled for each in (tag("dt", k), tag("dd", v))))
 
 
 def table(label: str, head: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:

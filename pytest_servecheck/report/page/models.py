@@ -1,53 +1,117 @@
-"""The user's models on the page: how far their outputs moved, and what they cost."""
+"""A view for each of the user's models."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from pytest_servecheck.report.gate_records import Drift, Recording
-from pytest_servecheck.report.page.elements import Content, section, table, tag
-from pytest_servecheck.report.records import Report, Result
+from pytest_servecheck.core.outcome import Outcome
+from pytest_servecheck.report.accounts import ModelAccount, State, Step
+from pytest_servecheck.report.basis import BASIS
+from pytest_servecheck.report.failure import statement_of, with_change
+from pytest_servecheck.report.gate_records import Difference, Recording
+from pytest_servecheck.report.overview import section_of
+from pytest_servecheck.report.page.drift import drift_cards
+from pytest_servecheck.report.page.elements import Content, facts, section, tag
+from pytest_servecheck.report.page.requests import request_cards
+from pytest_servecheck.report.page.stress import load_cards
 from pytest_servecheck.report.stress_records import rounded
+from pytest_servecheck.report.verdict_text import grouped
 
+# Each has a sign and a word, so that colour is never the only cue.
+_LOOKS = {
+    State.BLOCKED: ("■", "blocks"),
+    State.FAILED: ("✕", "failed"),
+    State.NO_VERDICT: ("○", "not-run"),
+    State.NOT_RUN: ("○", "not-run"),
+    State.ACCEPTED: ("~", "accepted"),
+    State.SAFE: ("✓", "passed"),
+    State.PASSED: ("✓", "passed"),
+}
 # Each figure's field, heading, unit, and the factor that gives that unit.
 _COSTS = (
     ("load_seconds", "Load time", "s", 1),
     ("latency_seconds", "Median latency", "ms", 1e3),
     ("memory_bytes", "Server memory", "MB", 1e-6),
 )
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 290, 10, 86
+_VERBATIM = ("Evidence", "Log", "Repeat")
 
 
-def drift_section(report: Report) -> Element | None:
-    drifts = [(result, drift) for result in report.results for drift in result.drift]
-    if not drifts:
-        return None
-    drifts.sort(key=lambda pair: not pair[1].drifted)
-    several = len(report.verdicts) > 1
-    legend = (
-        "Each output's absolute errors against the baseline, from least to largest. A dashed "
-        "line is the noise between the baseline's own repeats."
-    )
-    figures = (_figure(result, drift, several) for result, drift in drifts)
-    return section("drift", "Drift", tag("p", legend), tag("div", *figures, class_="cards"))
+def models_section(models: Sequence[ModelAccount]) -> Element | None:
+    """Only a lone view, or a lone fault, begins open: the list of them all comes first."""
+    bad = [each for each in models if each.state.is_bad] or models
+    views = (_view(each, is_open=len(bad) == 1 and each is bad[0]) for each in models)
+    return section("models", "Models", tag("div", *views, class_="models")) if models else None
 
 
-def costs_section(report: Report) -> Element | None:
-    recorded = {(r.target, r.case): r.recording for r in report.results if r.recording}
-    baseline_of = {verdict.target: verdict.baseline for verdict in report.verdicts}
-    rows = []
-    for spec in (target.spec for target in report.targets if not target.is_baseline):
-        baseline = baseline_of.get(spec, "")
-        for case in dict.fromkeys(case for on, case in recorded if on in (spec, baseline)):
-            sides = [recorded.get((on, case)) for on in (baseline, spec) if on]
-            costs = (_cost(sides, field, unit, scale) for field, _, unit, scale in _COSTS)
-            rows.append([case, f"{baseline} → {spec}" if baseline else spec, *costs])
-    if not rows:
-        return None
-    head = ["Model", "Baseline → candidate" if baseline_of else "Target"]
-    note = "Memory is the whole server's with that model loaded, without the GPU's."
-    figures = table("Speed and memory", [*head, *(cost[1] for cost in _COSTS)], rows)
-    return section("costs", "Speed and memory", tag("p", note), figures)
+def _view(model: ModelAccount, *, is_open: bool) -> Element:
+    name = tag("b", tag("bdi", model.label))
+    title = tag("summary", name, tag("span", _badge(model.state)), tag("span", model.gist))
+    body = tag("div", *_parts(model))
+    return tag("details", title, body, class_="model", open=is_open)
+
+
+def _badge(state: State) -> Element:
+    sign, look = _LOOKS[state]
+    return tag("span", f"{sign} {state.value}", class_=f"badge {look}")
+
+
+def _parts(model: ModelAccount) -> Iterator[Element]:
+    counts = [f"{n:,} {each.value}" for each in Outcome if (n := len(model.ended(each)))]
+    yield tag("h3", BASIS)
+    yield tag("p", f"Its checks: {', '.join(counts)}. {model.basis}", class_="basis")
+    if model.steps:
+        yield tag("h3", "Steps")
+        yield tag("ol", *map(_step, model.steps), class_="steps")
+    for result, found in model.changed_requests:
+        yield tag("h3", f"{result.selector}: {found.headline}")
+        yield from (tag("p", line) for line in found.measures)
+        yield request_cards(found)
+    for difference in (*model.faults, *model.accepted):
+        yield from _fault(model, difference)
+    lists = {
+        "Failing on both sides": grouped(model.still_failing),
+        "Fixed": grouped(model.own(model.verdict.fixed)) if model.verdict else [],
+        "Warnings": model.warnings,
+        "Not run": section_of(model.ended(Outcome.NOT_RUN)).lines,
+    }
+    for heading, lines in lists.items():
+        if lines:
+            yield from (tag("h3", heading), tag("ul", *(tag("li", line) for line in lines)))
+    if cards := [*drift_cards(model), *load_cards(model), *_cost_cards(model)]:
+        yield from (tag("h3", "Figures"), tag("div", *cards, class_="cards"))
+
+
+def _step(step: Step) -> Element:
+    name = tag("b", tag("bdi", step.model))
+    state = _badge(step.state) if step.state else None
+    mark = tag("em", "the fault begins here") if step.is_faulty else None
+    return tag("li", name, state, mark, class_="faulty" if step.is_faulty else None)
+
+
+def _fault(model: ModelAccount, difference: Difference) -> Iterator[Element]:
+    result, told = model.results.get(difference.selector), {"Change": difference.text}
+    statement = ""
+    if result and result.outcome in (Outcome.FAILED, Outcome.KNOWN):
+        statement, told = statement_of(result), with_change(result, difference.text)
+        if result.by_request and result.by_request.changed:
+            # The cards above are its evidence.
+            told.pop("Evidence", None)
+    entries: dict[str, Content] = {"Accepted": difference.reason}
+    entries |= {k: tag("pre", v) if k in _VERBATIM else v for k, v in told.items()}
+    yield tag("h3", f"{difference.selector}{': ' * bool(statement)}{statement}")
+    yield facts(entries)
+
+
+def _cost_cards(model: ModelAccount) -> Iterator[Element]:
+    for selector, result in model.results.items():
+        old = model.before.get(selector)
+        sides = [old.recording if old else None] * bool(model.verdict) + [result.recording]
+        if any(sides):
+            costs = {name: _cost(sides, field, unit, scale) for field, name, unit, scale in _COSTS}
+            caption = tag("figcaption", tag("b", tag("bdi", result.case), " alone"))
+            note = tag("small", "Memory is the whole server's, without the GPU's.")
+            yield tag("figure", caption, facts(costs), note, class_="card costs")
 
 
 def _cost(sides: list[Recording | None], field: str, unit: str, scale: float) -> Content:
@@ -58,58 +122,3 @@ def _cost(sides: list[Recording | None], field: str, unit: str, scale: float) ->
         return shown[0]
     ratio = f" \N{MULTIPLICATION SIGN}{after / before:.2f}" if before and after else ""
     return tag("span", " → ".join(shown), tag("b", ratio) if len(values) > 1 else None)
-
-
-def _figure(result: Result, drift: Drift, name_target: bool) -> Element:
-    top_class = {True: "changed", False: "the same", None: ""}[drift.top_class_changed]
-    facts = {
-        "Target": result.target if name_target else "",
-        "Values that differ": f"{drift.differing:,} of {drift.values:,}",
-        "Largest absolute error": _number(drift.largest_absolute),
-        "Largest relative error": _number(drift.largest_relative),
-        "Where": drift.where,
-        "Noise": _number(drift.noise or None),
-        "Top class": top_class,
-    }
-    state = ("✕ drifted", "failed") if drift.drifted else ("✓ steady", "passed")
-    caption = tag(
-        "figcaption",
-        tag("b", tag("bdi", result.case), " / ", tag("bdi", drift.output)),
-        tag("span", state[0], class_=f"badge {state[1]}"),
-    )
-    entries = (each for k, v in facts.items() if v for each in (tag("dt", k), tag("dd", v)))
-    plot = _plot(drift) if len(drift.quantiles) > 1 else tag("p", "Its errors have no size.")
-    return tag("figure", caption, plot, tag("dl", *entries), class_=f"card {state[1]}")
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.3g}"
-
-
-def _plot(drift: Drift) -> Element:
-    errors = drift.quantiles
-    top = max(*errors, drift.noise)
-
-    def height(error: float) -> str:
-        return f"{_BOTTOM - (_BOTTOM - _TOP) * (error / top if top else 0):.1f}"
-
-    step = (_RIGHT - _LEFT) / (len(errors) - 1)
-    points = " ".join(f"{_LEFT + i * step:.1f},{height(error)}" for i, error in enumerate(errors))
-    noise = tag("path", d=f"M{_LEFT},{height(drift.noise)}H{_RIGHT}", class_="noise")
-    below = _BOTTOM + 16
-    said = f"from {errors[0]:.3g}, over a median of {errors[len(errors) // 2]:.3g}"
-    return tag(
-        "svg",
-        tag("polygon", points=f"{_LEFT},{_BOTTOM} {points} {_RIGHT},{_BOTTOM}"),
-        tag("path", d=f"M{_LEFT},{_TOP}V{_BOTTOM}H{_RIGHT}", class_="axis"),
-        tag("polyline", points=points),
-        noise if drift.noise else None,
-        tag("text", _number(top or None), x=_LEFT - 6, y=_TOP + 4, text_anchor="end"),
-        tag("text", "0", x=_LEFT - 6, y=_BOTTOM + 4, text_anchor="end"),
-        tag("text", "least", x=_LEFT, y=below),
-        tag("text", "median", x=(_LEFT + _RIGHT) // 2, y=below, text_anchor="middle"),
-        tag("text", "largest", x=_RIGHT, y=below, text_anchor="end"),
-        viewBox="0 0 296 108",
-        role="img",
-        aria_label=f"The absolute error runs {said}, to {errors[-1]:.3g}.",
-    )

@@ -106,7 +106,7 @@ function draw() {
   grid.querySelector("button")?.setAttribute("tabindex", 0);
   const count = (entries) => entries.reduce((sum, { checks }) => sum + checks.length, 0);
   byId("matches").value = found.length
-    ? `${count(found)} of ${count(rules)} checks, in ${found.length} of ${rules.length} rules`
+    ? `${count(found)} of ${count(rules)} cases, in ${found.length} of ${rules.length} rules`
     : "No check matches.";
 }
 

@@ -1,42 +1,61 @@
-"""The requests whose answers changed the most, on the page."""
+"""The requests whose answers changed the most, as a person would look at them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element
 
-from pytest_servecheck.report.overview import changed_requests
-from pytest_servecheck.report.page.elements import section, tag
-from pytest_servecheck.report.records import Report
-from pytest_servecheck.report.request_records import ByRequest, ShownRequest
+from pytest_servecheck.report.page.elements import Content, tag
+from pytest_servecheck.report.request_records import ByRequest, ShownRequest, ShownTensor, TopClass
 
 _EDIT = re.compile(r"(\[-.*?-\]|\{\+.*?\+\})")
 _TAGS = {"[-": "del", "{+": "ins"}
 
 
-def requests_section(report: Report) -> Element | None:
-    parts = []
-    for title, found, repeat in changed_requests(report):
-        parts += [
-            tag("h3", title),
-            *(tag("p", line) for line in found.measures),
-            tag("div", *(_card(found, each) for each in found.worst), class_="requests"),
-        ]
-        parts += [tag("p", "To replay just these:"), tag("pre", repeat)] if repeat else []
-    return section("requests", "Requests", *parts) if parts else None
+def request_cards(found: ByRequest) -> Element:
+    return tag("div", *(_card(found, each) for each in found.worst), class_="requests")
 
 
 def _card(found: ByRequest, request: ShownRequest) -> Element:
-    facts = {"Difference": request.difference, **found.facts(request)}
-    entries = (
-        each
-        for label, text in facts.items()
-        for each in (tag("dt", label), _diff(text) if label == "Diff" else tag("dd", text))
+    caption = tag(
+        "figcaption", tag("b", tag("bdi", request.origin)), tag("span", request.difference)
     )
-    caption = tag("figcaption", tag("b", tag("bdi", request.origin)))
-    return tag("figure", caption, tag("dl", *entries), class_="card failed")
+    columns = []
+    for part, heading in found.headings.items():
+        drawn = [_tensor(each) for each in request.tensors if each.part == part]
+        if text := getattr(request, part):
+            columns.append(tag("div", tag("small", heading), *(drawn or [tag("p", text)])))
+    diff = tag("p", tag("small", "Diff"), " ", *_diff(request.diff)) if request.diff else None
+    return tag("figure", caption, tag("div", *columns, class_="sides"), diff, class_="card")
 
 
-def _diff(text: str) -> Element:
+def _tensor(tensor: ShownTensor) -> Element:
+    if tensor.classes:
+        return _classes(tensor.name, tensor.classes)
+    if not tensor.jpeg:
+        return tag("p", f"{tensor.name} = {tensor.text}")
+    picture = tag("img", alt=tensor.name, title=f"{tensor.name} = {tensor.text}")
+    # Past the masking, which would spoil it. The record allows only the characters of Base64.
+    picture.set("src", f"data:image/jpeg;base64,{tensor.jpeg}")
+    return tag("p", picture)
+
+
+def _classes(name: str, classes: Sequence[TopClass]) -> Element:
+    """Logits have no share to draw."""
+    are_shares = all(0 <= each.score <= 1 for each in classes)
+    cells = (
+        cell
+        for each in classes
+        for cell in (
+            tag("bdi", each.label),
+            tag("meter", value=each.score, aria_hidden="true") if are_shares else tag("span"),
+            tag("span", f"{each.score:.3g}"),
+        )
+    )
+    return tag("div", *cells, class_="classes", role="group", aria_label=name, title=name)
+
+
+def _diff(text: str) -> list[Content]:
     pieces = enumerate(_EDIT.split(text))
-    return tag("dd", *(tag(_TAGS[each[:2]], each[2:-2]) if n % 2 else each for n, each in pieces))
+    return [tag(_TAGS[each[:2]], each[2:-2]) if n % 2 else each for n, each in pieces]

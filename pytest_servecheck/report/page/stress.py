@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import counted
-from pytest_servecheck.report.page.elements import section, tag
+from pytest_servecheck.report.accounts import ModelAccount
+from pytest_servecheck.report.page.elements import facts, tag
 from pytest_servecheck.report.page.plots import Line, line_plot
-from pytest_servecheck.report.records import LEAK, LIMITS, SPEED, STRESS, Report
+from pytest_servecheck.report.records import LEAK, LIMITS, SPEED, STRESS, Result
 from pytest_servecheck.report.stress_records import (
     PERCENTILES,
     MemoryTrace,
@@ -21,7 +22,6 @@ from pytest_servecheck.report.stress_records import (
     rounded,
     size_text,
 )
-from pytest_servecheck.report.under_load import UNDER_LOAD
 
 _MEMORIES = {"host": "The server's memory", "gpu": "The GPU's memory"}
 
@@ -36,36 +36,33 @@ class _Measured:
     symptoms: list[str] = field(default_factory=list)
 
 
-def stress_section(report: Report) -> Element | None:
-    measured: defaultdict[tuple[str, str], _Measured] = defaultdict(_Measured)
-    for result in (each for each in report.results if each.rule in (STRESS, LIMITS, LEAK, SPEED)):
-        own = measured[result.target, result.case]
+def load_cards(model: ModelAccount) -> Iterator[Element]:
+    before = _by_case(model.before.values())
+    for case, own in _by_case(model.results.values()).items():
+        if own.figures or own.memory or own.speed:
+            old = before.get(case)
+            yield _card(case, {"baseline": old, "candidate": own} if old else {"candidate": own})
+
+
+def _by_case(results: Iterable[Result]) -> dict[str, _Measured]:
+    measured: defaultdict[str, _Measured] = defaultdict(_Measured)
+    for result in (each for each in results if each.rule in (STRESS, LIMITS, LEAK, SPEED)):
+        own = measured[result.case]
         own.figures, own.speed = result.stress or own.figures, result.speed or own.speed
         own.memory |= {trace.device: trace for trace in result.memory}
         if result.outcome is Outcome.FAILED:
             own.symptoms.append(result.symptom or "broke")
-    baseline_of = {verdict.target: verdict.baseline for verdict in report.verdicts}
-    candidates = [each.spec for each in report.targets if not each.is_baseline]
-    cards = []
-    for (spec, case), own in sorted(measured.items(), key=lambda item: not item[1].symptoms):
-        if spec in candidates and (own.figures or own.memory or own.speed):
-            old = measured.get((baseline_of.get(spec, ""), case))
-            sides = {"baseline": old, "candidate": own} if old else {"candidate": own}
-            cards.append(_card(f"{case} on {spec}" if candidates[1:] else case, sides))
-    if not cards:
-        return None
-    legend = "Each model with concurrent callers, and its server's memory as the requests add up."
-    legend += " A dashed line is the baseline." * bool(baseline_of)
-    return section("load", UNDER_LOAD, tag("p", legend), tag("div", *cards, class_="cards"))
+    return measured
 
 
 def _card(name: str, sides: Mapping[str, _Measured]) -> Element:
     symptoms = sides["candidate"].symptoms
     state = "failed" if symptoms else "passed"
     badge = tag("span", f"✕ {', '.join(symptoms)}", class_="badge failed") if symptoms else None
-    caption = tag("figcaption", tag("b", tag("bdi", name)), badge)
-    entries = (each for k, v in _facts(sides) if v for each in (tag("dt", k), tag("dd", v)))
-    return tag("figure", caption, *_plots(sides), tag("dl", *entries), class_=f"card {state}")
+    caption = tag("figcaption", tag("b", tag("bdi", name), " under load"), badge)
+    legend = tag("small", "A dashed line is the baseline.") if "baseline" in sides else None
+    parts = (*_plots(sides), legend, facts(dict(_facts(sides))))
+    return tag("figure", caption, *parts, class_=f"card load {state}")
 
 
 def _plots(sides: Mapping[str, _Measured]) -> Iterator[Element]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pytest_servecheck.core.outcome import NotRun
@@ -31,6 +31,7 @@ def read_signature(config: Config, config_of: Callable[[str], Config]) -> Signat
         cached=any(map(is_cached, parts)),
         device=_device(config),
         steps=tuple(map(_step, config.get("ensemble_scheduling", {}).get("step", ()))),
+        label_files=_label_files(config, parts),
     )
 
 
@@ -46,6 +47,18 @@ def _steps(config: Config, config_of: Callable[[str], Config]) -> Iterator[Confi
     for name in dict.fromkeys(step_names(config)):
         yield (step := config_of(name))
         yield from _steps(step, config_of)
+
+
+def _label_files(config: Config, parts: Sequence[Config]) -> dict[str, tuple[str, str]]:
+    """An ensemble's output that names none has that of the step which gives it."""
+    files: dict[str, tuple[str, str]] = {}
+    for step in map(_step, config.get("ensemble_scheduling", {}).get("step", ())):
+        for part in (each for each in parts if each.get("name") == step.model):
+            inner = _label_files(part, parts)
+            files |= {link: inner[name] for name, link in step.outputs.items() if name in inner}
+    outputs = {each["name"]: each.get("label_filename") for each in config.get("output", ())}
+    own = {name: (config.get("name", ""), file) for name, file in outputs.items() if file}
+    return {name: file for name, file in files.items() if name in outputs} | own
 
 
 def _step(entry: Config) -> Step:

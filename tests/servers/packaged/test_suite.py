@@ -61,7 +61,7 @@ def test_one_command_compares_three_servers(tmp_path):
     run = run_servecheck(tmp_path, "--servecheck-gpu=off", *options)
 
     assert run.exit_code == 0, run
-    table = run.output.partition("Rules on which the targets differ:\n")[2].partition("\n\n")[0]
+    table = run.output.partition("Rules on which the targets differ:\n")[2].partition("\nServer")[0]
     assert [re.split(r"  +", line.strip()) for line in table.splitlines()] == [
         [TRITON, MLSERVER, KSERVE],
         ["protocol.model-metadata", "1 passed", "1 passed", "1 known"],
