@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 # A number may pass to another process between two looks, which only a full look shows.
-_LOOKS_PER_FULL_ONE = 50
+_LOOKS_PER_FULL_ONE = 300
 
 
 class DescendantTracker:

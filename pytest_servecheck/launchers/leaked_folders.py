@@ -10,6 +10,7 @@ import glob
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ _LEAST_RESIDENT_SHARE = 1 / 32
 _CHUNK, _OVERLAP = 2**22, 2**8
 # The server may be moving the path from its stack to its heap during the first.
 _LOOKS = 2
+# A second change within this time may leave a folder's time as it was.
+_CLOCK_STEP_S = 1
 
 
 class LeakedFolderTracker:
@@ -31,6 +34,9 @@ class LeakedFolderTracker:
 
     def __init__(self, patterns: Sequence[str], scratch: Path) -> None:
         self._patterns, self._scratch = patterns, scratch
+        self._parents = {Path(each).parent for each in patterns}
+        # The last listing, and the times of change that it holds for.
+        self._listed: tuple[list[float], list[str]] = ([], [])
         self._looks = dict.fromkeys(self._present(), _LOOKS)
         # The server's memory was closed to us, so only the server can tell its own.
         self.are_unknown = False
@@ -50,8 +56,14 @@ class LeakedFolderTracker:
                 (self._scratch / f"{_LINK_PREFIX}{Path(path).name}").symlink_to(path)
 
     def _present(self) -> list[str]:
-        # Path.glob raises when a folder vanishes under it, in some versions of Python.
-        return [path for each in self._patterns for path in glob.glob(each)]  # noqa: PTH207
+        """Listing a crowded /tmp ten times a second would cost more than all else here."""
+        changed = [each.stat().st_mtime for each in self._parents if each.exists()]
+        if changed != self._listed[0]:
+            is_settled = time.time() - max(changed, default=0) > _CLOCK_STEP_S
+            # Path.glob raises when a folder vanishes under it, in some versions of Python.
+            found = [path for each in self._patterns for path in glob.glob(each)]  # noqa: PTH207
+            self._listed = changed * is_settled, found
+        return self._listed[1]
 
 
 def remove_leaked_folders(scratch: Path) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_servecheck.core.errors import ServecheckError
 from pytest_servecheck.core.observations import take_observations
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Unsupported
+from pytest_servecheck.core.outcome import CheckFailed, NotRun, Outcome, Skipped, Unsupported
 from pytest_servecheck.core.text import labelled
 from pytest_servecheck.harness.check_fixtures import CheckFixtures
 from pytest_servecheck.harness.judge import Judge
@@ -74,6 +74,8 @@ class Execution:
         if is_plain and call.excinfo and isinstance(call.excinfo.value, Exception):
             # The result's text takes its place, and pytest would parse each file in it first.
             call.excinfo.traceback = call.excinfo.traceback[:0]
+            if isinstance(call.excinfo.value, CheckFailed | Skipped):
+                _drop_earlier_tracebacks(call.excinfo.value)
         report = yield
         self._result = None
         if not _tells_how_it_ended(item, call):
@@ -136,6 +138,12 @@ class Execution:
         if item.stash.get(IS_PRIVATE, False):
             withhold_values(result, error.discreetly if isinstance(error, CheckFailed) else "")
         return result
+
+
+def _drop_earlier_tracebacks(error: BaseException) -> None:
+    earlier = error.__cause__ or error.__context__
+    while earlier and earlier.__traceback__:
+        earlier = earlier.with_traceback(None).__cause__ or earlier.__context__
 
 
 def _tells_how_it_ended(item: pytest.Item, call: pytest.CallInfo[None]) -> bool:
