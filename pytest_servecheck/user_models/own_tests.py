@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from pytest_servecheck.artifacts.files import is_folder
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.outcome import CheckFailed
 from pytest_servecheck.diagnosis.explanation import cause_and_fix
@@ -86,7 +87,8 @@ def name_the_cause(failure: CheckFailed, pool: Pool) -> None:
 
 def _group_of(name: str | None, server: Server) -> list[UserModel]:
     """That model, or else the one that was loaded last, after all that it calls."""
-    folders = server.repository.folders
+    # The test may have removed one since.
+    folders = {name: each for name, each in server.repository.folders.items() if is_folder(each)}
     name = name or next(reversed(server.repository.touched), None)
     if name not in folders:
         return []

@@ -47,6 +47,8 @@ MODELS = {
     ),
 }
 TESTS = """
+import shutil
+
 import numpy as np
 import pytest
 
@@ -125,6 +127,11 @@ def test_error_in_a_stream(server):
 def test_error_under_load(server):
     name = server.load("mine/picky")
     server.stress(lambda n: server.infer(name, x(-(n == 20))), seconds=0)
+
+def test_removed_folder(server, tmp_path):
+    name = server.load(shutil.copytree("mine/double", tmp_path / "gone"))
+    shutil.rmtree(tmp_path / "gone")
+    server.infer(name, {"x": np.int32([[1, 2, 3, 4]])})
 
 def test_broken_step(server):
     server.load("mine/lame")
@@ -207,6 +214,7 @@ def test_a_sound_test_passes(endings, test):
         ("test_full_queue", ["turned away"]),
         ("test_error_in_a_stream", ["no negatives"]),
         ("test_error_under_load", ["1 of 16 requests failed", "KeyError at picky/1/model.py"]),
+        ("test_removed_folder", ["INT32"]),
         ("test_broken_step", ["broken, which lame needs", "absent_package", "requirements"]),
     ],
 )
