@@ -82,7 +82,7 @@ def test_model_answers(text_run: TextRun, model: UserModel, version: str, check:
     ours = [_first_answer(text_run, each) for each in probes(text_run.task)]
     samples = refused = 0
     first_refused = None
-    for sample in text_run.samples():
+    for sample in text_run.samples_to_send():
         samples += 1
         if ask_or_note_refusal(text_run, sample).refusal:
             refused, first_refused = refused + 1, first_refused or sample
@@ -206,7 +206,7 @@ def test_model_agrees_with_the_reference(
     reference = TextReference(place, text_run.task, model.settings.compare)
     judged, wrong, shown, symptoms = 0, 0, list[str](), dict[str, int]()
 
-    for request in chain(probes(text_run.task), text_run.samples()):
+    for request in chain(probes(text_run.task), text_run.samples_to_send()):
         if (answer := ask_or_note_refusal(text_run, request)).refusal:
             continue
         try:

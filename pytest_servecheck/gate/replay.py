@@ -11,6 +11,7 @@ import numpy as np
 
 from pytest_servecheck.core.model_settings import ModelSettings
 from pytest_servecheck.core.outcome import CheckFailed
+from pytest_servecheck.core.progress import working_on
 from pytest_servecheck.core.tensors import FLOATS, Array, datatype_of
 from pytest_servecheck.gate.drift import without_noise
 from pytest_servecheck.gate.pairing import Call, Pair, Spread
@@ -100,8 +101,9 @@ class ReplayJudge:
         """Raises CheckFailed if the user's own comparison breaks."""
         changes = RequestChanges("baseline", self._settings, (old.labels, new.labels))
         found, first = Replay(changes), None
-        with closing(old), closing(new):
+        with closing(old), closing(new), working_on("comparing the answers") as work:
             for after in new.samples():
+                work.count_requests()
                 if (before := old.find(after.key)) is None:
                     found.only_new.add(after.origin)
                     continue

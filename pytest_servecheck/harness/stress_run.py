@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pytest_servecheck.core.progress import current_work
 from pytest_servecheck.core.stress_settings import MOST_CALLERS, StressSettings
 from pytest_servecheck.launchers.memory import Machine
 from pytest_servecheck.protocols.text.completions import Completion
@@ -73,6 +74,7 @@ class StressRun(ABC):
             generated.add_to(self.figures)
 
     def _send(self, workload: Workload[Any], demand: Demand) -> Spell:
+        current_work().expect(requests=demand.requests, seconds=demand.seconds)
         with self.server.unpaced():
             spell = self.memory.drive(workload, demand)
         self.spells.append(spell)

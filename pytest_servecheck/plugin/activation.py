@@ -37,7 +37,7 @@ def activate(config: pytest.Config) -> None:
     try:
         run = config.stash[RUN] = _begin_run(config, worker)
         require_internals(for_lanes=bool(run.plan.settings.lanes))
-        display = ProgressDisplay(run, config)
+        display = ProgressDisplay(run, config, is_remote=bool(worker and worker.is_remote))
         around = RunContext(run.folder, worker.seat if worker else 0, display.tell)
         pool = config.stash[POOL] = Pool(run.plan.settings, around)
         config.add_cleanup(pool.close)

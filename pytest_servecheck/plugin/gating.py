@@ -21,7 +21,7 @@ from pytest_servecheck.gate.verdict import Gate
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.plugin.sharding import share_of_stored
 from pytest_servecheck.plugin.state import Run
-from pytest_servecheck.report.failure import statement_of, with_change
+from pytest_servecheck.report.failure import follows_from, statement_of, with_change
 from pytest_servecheck.report.folder import refuse_to_overwrite
 from pytest_servecheck.report.reading import read_report
 from pytest_servecheck.report.records import Report, Result, TargetRecord, is_about_one_model
@@ -39,6 +39,8 @@ class Gating:
         # What a live baseline has reported so far, and the gates that have seen all of that.
         self._live: dict[str, Result] = {}
         self._informed: set[str] = set()
+        # By target and model, the results that pytest has shown as failures.
+        self._failed: dict[tuple[str, str | None], list[Result]] = {}
         self._stored = self._adopt(*run.plan.stored_baseline) if run.plan.stored_baseline else {}
 
     def show(
@@ -65,10 +67,11 @@ class Gating:
             return
         judgement = gate.judge(result, target)
         judged, said = judgement.result, judgement.said
-        if judged.blocks:
+        if judged.blocks and not self._repeats_a_failure(result):
             report.outcome = "failed"
             report.longrepr = _blocked_text(judged, said.text, gate.baseline.target, target)
             vars(report).pop("wasxfail", None)
+            self._failed.setdefault((result.target, result.model), []).append(result)
         elif judged.outcome is Outcome.FAILED or said.reason:
             reason = f"accepted: {said.reason}" if said.reason else "fails on the baseline too"
             if unused := judgement.found.unused_backends:
@@ -98,6 +101,11 @@ class Gating:
             side = Side(target, results, self._run.recorder.folder, selected, report.finished)
             conclusions.append(gate.conclusion(side, is_part=bool(report.shard)))
         return as_shard(report, conclusions) if report.shard else gated(report, conclusions, doubts)
+
+    def _repeats_a_failure(self, result: Result) -> bool:
+        """Then it stays a skip: a model that does not load would be twenty failures."""
+        earlier = self._failed.get((result.target, result.model), ())
+        return is_about_one_model(result) and any(follows_from(result, each) for each in earlier)
 
     def _gate(self, spec: str, targets: Mapping[str, TargetRecord]) -> Gate:
         if spec not in self._informed:

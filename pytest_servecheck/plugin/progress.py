@@ -29,11 +29,14 @@ _BELOW = "\x1bD\x1b[A\x1b7\x1b[B\r\x1b[K\x1b[?7l{}\x1b[?7h\x1b8"
 
 
 class ProgressDisplay:
-    """On stderr. An xdist worker leaves its lines in a file, and the controller shows them."""
+    """On stderr. An xdist worker leaves its lines in a file, and the controller shows them.
 
-    def __init__(self, run: Run, config: pytest.Config) -> None:
+    One on another machine prints plain lines itself, which ssh passes on.
+    """
+
+    def __init__(self, run: Run, config: pytest.Config, *, is_remote: bool) -> None:
         self._folder = run.folder.path / "progress"
-        self._worker = getattr(config, "workerinput", {}).get("workerid")
+        self._worker = not is_remote and getattr(config, "workerinput", {}).get("workerid")
         # pytest's capture is off by now, and will not reach this copy.
         self._stream: int | None = os.dup(2)
         self._can_erase = os.isatty(2) and os.environ.get("TERM") != "dumb"

@@ -41,6 +41,10 @@ class Worker:
         self.seat = 0
 
     @property
+    def is_remote(self) -> bool:
+        return self._is_remote
+
+    @property
     def pinned_models(self) -> str:
         """The baseline's models as `git:COMMIT`, since a branch may differ between machines."""
         return str(self._given["pinned"])

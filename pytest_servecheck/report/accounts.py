@@ -11,7 +11,7 @@ from functools import cached_property
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.core.text import counted, shorten
 from pytest_servecheck.report.basis import NO_VALUES, Basis
-from pytest_servecheck.report.failure import brief_of
+from pytest_servecheck.report.failure import brief_of, follows_from
 from pytest_servecheck.report.gate_records import Difference, Verdict
 from pytest_servecheck.report.records import OUTPUTS, Report, Result, is_about_one_model
 from pytest_servecheck.report.request_records import ByRequest
@@ -75,10 +75,19 @@ class ModelAccount:
         return [each for each in self.results.values() if each.outcome is outcome]
 
     @cached_property
+    def blocking(self) -> list[Difference]:
+        return self.own(self.verdict.blocking) if self.verdict else []
+
+    @cached_property
     def faults(self) -> list[Difference]:
-        """Why it is blocked, or has failed."""
-        if self.verdict:
-            return self.own(self.verdict.blocking)
+        """Why it is blocked, or has failed, less what merely follows from an earlier reason."""
+        faults: list[Difference] = []
+        for each in self.blocking:
+            result, earlier = self.results.get(each.selector), self._results_of(faults)
+            if not (result and any(follows_from(result, other) for other in earlier)):
+                faults.append(each)
+        if faults or (self.verdict and not self.verdict.errors):
+            return faults
         failed = self.ended(Outcome.FAILED)
         return [Difference(rule=r.rule, case=r.case, model=self.name, text="") for r in failed]
 
@@ -93,7 +102,7 @@ class ModelAccount:
     @cached_property
     def state(self) -> State:
         if self.faults:
-            return State.BLOCKED if self.verdict else State.FAILED
+            return State.BLOCKED if self.blocking else State.FAILED
         if self.verdict and (self.verdict.errors or self.verdict.shard):
             return State.NO_VERDICT
         if self.accepted:
@@ -159,6 +168,9 @@ class ModelAccount:
             counted(len(self.warnings), "warning") * bool(self.warnings),
         ]
         return "; ".join(filter(None, parts))
+
+    def _results_of(self, differences: Sequence[Difference]) -> Iterator[Result]:
+        return filter(None, (self.results.get(each.selector) for each in differences))
 
     def _first_of(self, differences: Sequence[Difference]) -> str:
         first, others = differences[0], len(differences) - 1

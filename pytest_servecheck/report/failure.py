@@ -62,15 +62,28 @@ def statement_of(result: Result) -> str:
 def brief_of(result: Result, *, names_cause: bool = True) -> str:
     """A few words on how a check ended, for a line that only points to it."""
     if result.outcome not in (Outcome.FAILED, Outcome.KNOWN):
-        return {Outcome.PASSED: "it ends otherwise"}.get(result.outcome, "it was not compared")
+        is_passed = result.outcome is Outcome.PASSED
+        return "it ends otherwise" if is_passed else _first_sentence(result.message)
     drifted = [each.output for each in result.drift if each.drifted]
     told = [f"{', '.join(drifted)} drifted"] * bool(drifted)
     if result.by_request and result.by_request.changed:
         told.append(result.by_request.headline)
-    cause = split_message(result)[1].get("Cause", "").partition("\n")[0].partition(". ")[0]
+    cause = _first_sentence(split_message(result)[1].get("Cause", ""))
     if names_cause and not told and not re.search(r"(?i)likely|^unknown|^$", cause):
-        return cause.rstrip(".")
+        return cause
     return ", ".join(told) or result.symptom or "its set-up broke"
+
+
+def _first_sentence(text: str) -> str:
+    return text.partition("\n")[0].partition(". ")[0].rstrip(".")
+
+
+def follows_from(result: Result, earlier: Result) -> bool:
+    """It did not run, for the fault that `earlier`, a check of the same model, reports."""
+    is_named = f"{earlier.selector} " in result.message or earlier.message.startswith(
+        result.message
+    )
+    return result.outcome is Outcome.NOT_RUN and bool(result.message) and is_named
 
 
 def with_change(result: Result, change: str) -> dict[str, str]:

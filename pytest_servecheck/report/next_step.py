@@ -19,12 +19,12 @@ def next_step(report: Report, models: Sequence[ModelAccount], *, passed: bool) -
 
 
 def _after_a_failure(report: Report, models: Sequence[ModelAccount]) -> str:
-    if any(each.errors for each in report.verdicts):
-        return "Mend what the errors name, and run the gate again."
     faults = [(model, each) for model in models for each in model.faults]
     # A model's steps were checked before it, so the first is where a fault begins.
     if others := [each for model, each in faults if not _answers_otherwise(model, each.selector)]:
         return f"Mend {others[0].selector} first."
+    if any(each.errors for each in report.verdicts):
+        return "Mend what the errors name, and run the gate again."
     if faults:
         names = some_of([model.name for model, _ in faults])
         return (

@@ -73,7 +73,9 @@ class Closing:
             if not is_lone_gate:
                 colour: Colour = "green" if verdict.safe else "" if verdict.shard else "red"
                 yield Line(verdict.headline, colour)
-            for heading, section in verdict_sections(self._briefly(verdict)).items():
+            for heading, section in verdict_sections(
+                self._briefly(verdict, overview.models)
+            ).items():
                 yield from map(Line, self._section(heading, section.lines, heading in BACKGROUND))
         yield from self._models(overview)
         if overview.next_step:
@@ -123,11 +125,13 @@ class Closing:
         news = [each for each in failed if (each.target, each.selector) not in self.printed]
         return section_of(news, len(self.report.targets) > 1).lines
 
-    def _briefly(self, verdict: Verdict) -> Verdict:
+    def _briefly(self, verdict: Verdict, models: Sequence[ModelAccount]) -> Verdict:
         """A model's line stands for its printed failures, and a few words for any other."""
         results = {r.selector: r for r in self.report.results if r.target == verdict.target}
+        own = [each for each in models if each.target == verdict.target]
+        effects = {d.selector for each in own for d in each.blocking if d not in each.faults}
         blocking = []
-        for each in verdict.blocking:
+        for each in (each for each in verdict.blocking if each.selector not in effects):
             if (verdict.target, each.selector) not in self.printed:
                 blocking.append(each)
             elif not is_about_one_model(each):

@@ -12,6 +12,8 @@ import numpy as np
 
 from pytest_servecheck.core.gate_settings import DEFAULT_RATIO, MaxRatio
 from pytest_servecheck.core.outcome import NotRun
+from pytest_servecheck.core.progress import current_work
+from pytest_servecheck.core.text import counted
 from pytest_servecheck.core.waiting import in_background
 from pytest_servecheck.report.stress_records import Ratio, SpeedComparison
 from pytest_servecheck.stress.driver import Demand, Spell, Workload, drive
@@ -56,6 +58,7 @@ class Terms:
 def compare_speed(baseline: Contender, candidate: Contender, terms: Terms) -> SpeedComparison:
     """Raises the CheckFailed of a request that fails."""
     began, turns = time.monotonic(), _Turns(baseline, candidate, terms)
+    current_work().detail = lambda: f"{counted(turns.rounds, 'round')} timed"
     while True:
         turns.play_start()
         if turns.starts < (AGREEING_STARTS if terms.has_limit else _LEAST_STARTS):

@@ -97,6 +97,9 @@ def test_the_verdict_counts_the_models_and_says_what_it_holds_for(changed):
         "The CPU only",
     ):
         assert text in run.output, run
+    assert run.output.count("\nBLOCKED model.loads:unloadable") == 1
+    assert "\nBLOCKED model.outputs:unloadable" not in run.output
+    assert candidate(run, "model.outputs:unloadable")["blocks"]
     costs = candidate(run, "model.outputs:rounded")["recording"]
     assert min(costs[key] for key in ("load_seconds", "latency_seconds", "memory_bytes")) > 0
 

@@ -98,3 +98,19 @@ def test_a_heading_counts_checks_as_the_tally_does():
 )
 def test_a_gate_adds_to_a_failure_only_what_that_does_not_say(change, left):
     assert with_change(failure(), change).get("Change") == left
+
+
+def test_what_a_models_failure_kept_from_running_is_no_further_fault(tmp_path):
+    rules = ("loads", "answers", "no-nan", "stress")
+    reasons = ["m did not load; model.loads:m says why."] * 2 + ["It is turned off."]
+    skipped = (of("m", r, "not-run", message=m) for r, m in zip(rules[1:], reasons, strict=True))
+    old = plain_report("old", *(of("m", rule) for rule in rules))
+    new = plain_report("new", of("m", "loads", "failed"), *skipped)
+
+    [model] = accounts_of(gate_report(tmp_path, old, new))
+
+    assert {each.rule for each in model.blocking} >= {f"model.{rule}" for rule in rules}
+    assert [each.rule for each in model.faults if each.rule != "model.outputs"] == [
+        "model.loads",
+        "model.stress",
+    ]

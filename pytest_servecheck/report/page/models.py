@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from pytest_servecheck.core.outcome import Outcome
 from pytest_servecheck.report.accounts import ModelAccount, State, Step
 from pytest_servecheck.report.basis import BASIS
-from pytest_servecheck.report.failure import statement_of, with_change
+from pytest_servecheck.report.failure import split_message, with_change
 from pytest_servecheck.report.gate_records import Difference, Recording
 from pytest_servecheck.report.overview import section_of
 from pytest_servecheck.report.page.drift import drift_cards
@@ -91,15 +91,15 @@ def _step(step: Step) -> Element:
 
 def _fault(model: ModelAccount, difference: Difference) -> Iterator[Element]:
     result, told = model.results.get(difference.selector), {"Change": difference.text}
-    statement = ""
+    heading = difference.selector
     if result and result.outcome in (Outcome.FAILED, Outcome.KNOWN):
-        statement, told = statement_of(result), with_change(result, difference.text)
+        heading, told = split_message(result)[0], with_change(result, difference.text)
         if result.by_request and result.by_request.changed:
             # The cards above are its evidence.
             told.pop("Evidence", None)
     entries: dict[str, Content] = {"Accepted": difference.reason}
     entries |= {k: tag("pre", v) if k in _VERBATIM else v for k, v in told.items()}
-    yield tag("h3", f"{difference.selector}{': ' * bool(statement)}{statement}")
+    yield tag("h3", heading)
     yield facts(entries)
 
 

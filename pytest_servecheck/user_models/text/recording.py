@@ -50,7 +50,7 @@ def record(run: TextRun, recorder: Recorder, recording: Recording) -> None:
         else probes(run.task)
     )
     recording.inputs = save_exchanges(own := list(ours), recorder.folder)
-    requests, seconds = chain(own, run.samples()), list[float]()
+    requests, seconds = chain(own, run.samples_to_send()), list[float]()
     first = with_noise(run, list(islice(requests, _REPEATED)), seconds)
     later = (ask_or_note_refusal(run, each) for each in requests)
     recording.outputs = save_exchanges(chain(first, later), recorder.folder)

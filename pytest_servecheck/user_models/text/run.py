@@ -16,6 +16,7 @@ import numpy as np
 
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.progress import current_work
 from pytest_servecheck.core.text_model import Task
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.pool import Pool
@@ -62,9 +63,11 @@ class TextRun:
         self._gives_logprobs = True
         self._answers: set[int] = set()
         self._counting = threading.Lock()
+        self._work = current_work()
 
     def begin_check(self) -> None:
         self._served, self.requests, self.new_answers = None, Counter(), 0
+        self._work = current_work()
 
     def require(self, task: Task) -> None:
         if task != self.task:
@@ -102,6 +105,11 @@ class TextRun:
 
     def samples(self) -> Iterator[Exchange]:
         return read_samples(self.settings, self.task)
+
+    def samples_to_send(self) -> Iterator[Exchange]:
+        """They are counted first, for the time that is left."""
+        self._work.expect(requests=sum(1 for _ in self.samples()))
+        yield from self.samples()
 
     def few_requests(self, count: int) -> list[Exchange]:
         """For the costly checks: the first samples, and ours."""
@@ -197,6 +205,7 @@ class TextRun:
         return answer
 
     def _count(self, kind: str, answer: Answer, content: str | bytes) -> None:
+        self._work.count_requests()
         with self._counting:
             self.requests[kind] += 1
             self.has_answered |= answer.status.ok
