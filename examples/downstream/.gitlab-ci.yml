@@ -1,3 +1,6 @@
+include:
+  - local: .gitlab/servecheck.yml
+
 # The GPU runners use the shell executor, and have Docker and Python 3.10 or later.
 default:
   before_script:
@@ -5,34 +8,7 @@ default:
     - rm -rf "$REPORT_FOLDER"
     - python3 -m venv .venv
     - . .venv/bin/activate
-    - pip install -r requirements-ci.txt
-
-# Holds a merge request's image and models against those that it started from.
-gate:
-  tags: [gpu]
-  variables:
-    REPORT_FOLDER: report
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-  script:
-    - mkdir .base
-    - git fetch origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-    - git archive "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -x -C .base
-    - docker build --target=server --tag="model-server:base-$CI_COMMIT_SHA" .base
-    - docker build --target=server --tag="model-server:$CI_COMMIT_SHA" .
-    - >-
-      pytest --servecheck --servecheck-gpu=require
-      --servecheck-baseline="triton+image:model-server:base-$CI_COMMIT_SHA"
-      --servecheck-baseline-models=.base/models
-      --servecheck-target="triton+image:model-server:$CI_COMMIT_SHA"
-      --servecheck-report=report --junitxml=report/junit.xml
-  after_script:
-    - docker rmi --force "model-server:base-$CI_COMMIT_SHA" "model-server:$CI_COMMIT_SHA"
-  artifacts:
-    when: always
-    paths: [report]
-    reports:
-      junit: report/junit.xml
+    - pip install -r requirements-servecheck.txt
 
 # Checks the image on each kind of GPU, and merges the reports.
 check:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,7 @@ from pytest_servecheck.core.text import printable
 from pytest_servecheck.core.toml import parse_toml
 
 if TYPE_CHECKING:
-    from pytest_servecheck.cli.discovery.production import Carried
-    from pytest_servecheck.cli.proposal import Deployment
+    from pytest_servecheck.cli.discovery.deployments import Source
 
 _FILE = Path("pyproject.toml")
 
@@ -26,28 +25,49 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         "--target", metavar="SPEC", action="append", help="write this target; repeatable"
     )
     parser.add_argument("--models", metavar="DIR", type=Path, help="write this model repository")
+    parser.add_argument(
+        "--ci", choices=("github", "gitlab"), help="also write jobs that gate each pull request"
+    )
     parser.set_defaults(run=_run)
 
 
 def _run(options: argparse.Namespace) -> int:
-    from pytest_servecheck.cli.discovery.production import Carried
-    from pytest_servecheck.cli.proposal import propose
+    from pytest_servecheck.cli.ci.writing import write_ci
+    from pytest_servecheck.cli.discovery.deployments import Source, find_sources
     from pytest_servecheck.core.settings import find_settings
 
     settings, file = find_settings(Path.cwd())
-    targets = {_checked(spec): Carried() for spec in options.target or ()} or _find_targets()
+    named = [Source(_checked(spec)) for spec in options.target or ()]
+    sources, notes = (named, []) if named else find_sources()
+    for note in notes:
+        _say(note)
+    command = ""
     if file == _FILE.absolute():
         _say(f"{_FILE} has [tool.servecheck] already, and is left as it is.")
         listed = {*settings.target, *(each.spec for each in settings.targets.values())}
-        for spec in (spec for spec in targets if spec not in listed):
+        for spec in dict.fromkeys(each.spec for each in sources if each.spec not in listed):
             _say(f"Its targets do not include {spec}.")
-        return 0
-    chosen = _relative(options.models) if options.models else None
-    deployments = _deployments(targets, chosen, is_complete=bool(options.target))
+    else:
+        command = _write_settings(sources, options)
+    for line in write_ci(options.ci, sources) if options.ci else ():
+        _say(line)
+    if command:
+        _say(f"Next: {command}")
+    return 0
+
+
+def _write_settings(sources: Sequence[Source], options: argparse.Namespace) -> str:
+    """Returns the command to run next."""
+    from pytest_servecheck.cli.discovery.deployments import find_deployments
+    from pytest_servecheck.cli.proposal import propose
+
+    deployments = find_deployments(
+        sources, _relative(options.models) if options.models else None, _say
+    )
     if not deployments:
         cause = "No server's image and no models were found at or below this folder."
         raise BadInput(cause, "Name them with --target=SPEC and --models=DIR.")
-    proposal = propose(deployments)
+    proposal = propose(deployments, is_for_ci=bool(options.ci))
     _append(proposal.lines)
     print(f"Added to {_FILE}:\n")
     for line in proposal.lines:
@@ -55,8 +75,7 @@ def _run(options: argparse.Namespace) -> int:
     print()
     for note in proposal.notes:
         _say(note)
-    _say(f"Next: {proposal.command}")
-    return 0
+    return proposal.command
 
 
 def _say(text: str) -> None:
@@ -70,63 +89,6 @@ def _checked(spec: str) -> str:
     target = parse_target(spec)
     server_kind(target.server).expand(target)
     return target.runs
-
-
-def _find_targets() -> dict[str, Carried]:
-    from pytest_servecheck.cli.discovery.production import Carried, carried_from
-    from pytest_servecheck.cli.discovery.survey import find_images
-    from pytest_servecheck.core.target import parse_target
-    from pytest_servecheck.diagnosis.setup import age_notices, setup_of
-
-    images, notes = find_images(Path())
-    targets: dict[str, Carried] = {}
-    for image in images:
-        notes.append(f"Found {image.reference} in {image.file}.")
-        notes += [f"  {each}" for each in age_notices(setup_of(parse_target(image.spec)))]
-        carried = carried_from(image)
-        targets.setdefault(image.spec, Carried()).fill_from(carried)
-        notes += [f"  {each}" for each in carried.notes]
-        if image.is_base:
-            own = f"--servecheck-target={image.server}+image:NAME"
-            notes.append(f"  To check it with what that file adds, build it and pass {own}.")
-    if not images:
-        notes.append("Found no server's image, so a local server is checked.")
-    for note in dict.fromkeys(notes):
-        _say(note)
-    return targets
-
-
-def _deployments(
-    targets: Mapping[str, Carried], chosen: Path | None, *, is_complete: bool
-) -> list[Deployment]:
-    """Each server with its own models. With `is_complete`, no further server is added."""
-    from pytest_servecheck.cli.discovery.survey import find_repositories, find_requirements
-    from pytest_servecheck.cli.proposal import Deployment
-    from pytest_servecheck.core.target import parse_target
-    from pytest_servecheck.diagnosis.inspector import inspectors
-
-    found: dict[str, Deployment] = {}
-    for spec, carried in targets.items():
-        server = parse_target(spec).server
-        found.setdefault(server, Deployment(server)).targets[spec] = carried
-    folders = {} if chosen and len(found) < 2 else find_repositories(Path())
-    if chosen:
-        folders[next(iter(find_repositories(chosen)), inspectors()[0].name)] = [chosen]
-    # One server may serve what lies in another's layout, as Triton does a SavedModel.
-    if len(found) == len(folders) == 1:
-        folders = dict(zip(found, folders.values(), strict=True))
-    for server, own in folders.items():
-        if is_complete and server not in found:
-            continue
-        if own[1:]:
-            names = ", ".join(map(str, own[:10]))
-            raise BadInput(f"{len(own)} folders hold models: {names}.", "Choose with --models=DIR.")
-        _say(f"Found models{f' for {server}' * (len(folders) > 1)} in {own[0]}.")
-        deployment = found.setdefault(server, Deployment(server))
-        deployment.models, deployment.requirements = own[0], find_requirements(own[0])
-    for each in (each for each in found.values() if not each.models):
-        _say(f"Found no models{f' for {each.server}' * (len(found) > 1)}: only the zoo will run.")
-    return list(found.values())
 
 
 def _relative(folder: Path) -> Path:

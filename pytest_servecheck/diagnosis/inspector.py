@@ -74,6 +74,14 @@ class Inspector:
     # others over; and those that any local release takes.
     managed_flags = ""
     portable_flags = ""
+    # The whole names of the variables that servecheck sets itself.
+    managed_variables = ""
+    # Whether it takes a flag's value after an equals sign, and a model before its flags.
+    joins_flags = True
+    takes_model_first = False
+    serves_text = False
+    # Files of the server's own. A model's folder that has one is served alone.
+    server_files: tuple[str, ...] = ()
     # Names that `init` knows a model by: in the model's folder, and in a version's.
     model_files: tuple[str, ...] = ()
     version_files: tuple[str, ...] = ()
@@ -118,6 +126,10 @@ class Inspector:
     def owns_model(self, folder: Path) -> bool:
         """With no target: whether this model's folder is."""
         return self.owns_path(folder)
+
+    def text_models_in(self, folder: Path) -> list[Path]:
+        """For `init`: the folder itself or the files in it, where it could serve them."""
+        return []
 
     def check_model(self, model: Subject) -> Findings:
         cause = f"Unread: the layout and settings of a model for {self.name}."

@@ -216,6 +216,8 @@ class ServerKind(ABC):
     own_checks: str = ""
     # For `init`: a sentence on how its local process differs from its image.
     local_differs: str = ""
+    # For `init`: whether the maker's image cannot start on a CPU.
+    image_needs_gpu = False
 
     def applicability(self, rule: Rule, transport: str | None = None) -> Applicability:
         """Whether the rule is about this server, in the case that uses `transport`.

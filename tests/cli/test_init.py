@@ -152,7 +152,7 @@ def test_the_file_only_grows_and_a_second_run_changes_nothing(init, newline, cap
     ("files", "arguments", "says"),
     [
         ({}, [], "No server's image and no models"),
-        ({**MODEL, "old/m/config.pbtxt": ""}, [], "2 folders hold models: models, old."),
+        ({f"f{n}/m/config.pbtxt": "" for n in range(11)}, [], "11 folders hold models: f0, f1"),
         ({**MODEL, "pyproject.toml": "[tool"}, [], "pyproject.toml cannot be read"),
         ({**MODEL, "pyproject.toml": "tool = {a = 1}"}, [], "Add these settings yourself"),
         (MODEL, ["--models=modles"], "modles is no folder"),

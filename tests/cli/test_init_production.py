@@ -170,3 +170,82 @@ def test_no_secret_is_copied_or_shown(init, monkeypatch, files, is_exported):
     init(files | MODEL)
 
     assert SECRET not in Path("pyproject.toml").read_text() + init.said
+
+
+def test_a_file_stays_the_source_when_one_of_its_packages_does_not_fit(init):
+    init({"Dockerfile": f"{BASE}RUN pip install -r r.txt", "r.txt": "numpy>=2\na==1"} | MODEL)
+    Path("r.txt").write_text("numpy>=2\na==2")
+
+    [local] = make_plan({"target": "triton+local:2.51"}, Path.cwd()).targets
+
+    assert local.settings.requirements == ("a==2",)
+
+
+def test_each_folder_of_models_gets_a_target_with_the_files_that_lie_with_it(init):
+    settings = MLSERVER["ml/m/model-settings.json"]
+    files = {f"{each}/model-settings.json": settings for each in ("a", "deep/b", "deep/er/c")}
+    files |= {"deep/b/Dockerfile": "FROM seldonio/mlserver:1.6.1\nRUN pip install x"}
+
+    first, _ = init(files | {"a/requirements.txt": "y", "src/train.py": ""})
+
+    assert {
+        os.path.relpath(each.settings.model_repository): (each.what, each.settings.requirements)
+        for each in first
+    } == {"a": ("1.7.1", ("y",)), "deep/b": ("1.6.1", ("x",)), "deep/er": ("1.7.1", ())}
+
+
+def test_the_report_of_a_model_at_the_top_lies_outside_it(init, tmp_path):
+    init({"model-settings.json": "{}"})
+
+    assert not Path(init.said.split("report=")[-1].strip()).absolute().is_relative_to(tmp_path)
+
+
+FOLDER = ("config.json", "tokenizer_config.json")
+WEIGHTS = {f"llm/smol/{name}": "" for name in (*FOLDER, "model.safetensors")}
+TOKENIZER = {f"tokenizer/{name}": "" for name in FOLDER}
+LLAMA = "services:\n s:\n  image: ghcr.io/ggml-org/llama.cpp:server-cuda-b9000\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "first", "production"),
+    [
+        ({"m/a.gguf": "", "m/b.gguf": ""}, {"llamacpp+local:9222": "m"}, None),
+        ({"a.gguf": "", "Modelfile": "FROM ./a.gguf"}, {"ollama+local:0.24.0": "."}, None),
+        (WEIGHTS | TOKENIZER, {"vllm:0.32.0": "llm"}, None),
+        ({"c.yaml": LLAMA, "m/a.gguf": ""}, {"llamacpp+local:9222": "m"}, {"llamacpp:9000": "m"}),
+        (
+            {"Dockerfile": "FROM ollama/ollama:0.13.0", "m/a.gguf": ""},
+            {"ollama+local:0.24.0": "m"},
+            {"ollama:0.13.0": "m"},
+        ),
+        (MODEL | WEIGHTS | {"models/m/1/a.gguf": ""}, {"triton+local:2.51": "models"}, None),
+    ],
+)
+def test_a_text_model_gets_a_text_server(init, files, first, production):
+    assert list(map(served, init(files))) == [first, production or first]
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments"),
+    [
+        (
+            {
+                "c.yaml": f"{LLAMA}  command: -m /m/a.gguf --port 80 -c 4096 -n -1 --jinja "
+                f"--api-key {SECRET}\n  environment: [LLAMA_ARG_HOST=0.0.0.0]",
+                "m/a.gguf": "",
+            },
+            ("-c", "4096", "-n", "-1", "--jinja"),
+        ),
+        (
+            {
+                "k.yaml": "image: vllm/vllm-openai:v0.30.0\n"
+                "args: [org/smol, --max-model-len, '512', --served-model-name, a, b]",
+                **WEIGHTS,
+            },
+            ("--max-model-len", "512"),
+        ),
+    ],
+)
+def test_a_text_server_gets_its_flags_word_by_word(init, files, arguments):
+    for [target] in init(files):
+        assert (target.settings.arguments, target.settings.env) == (arguments, {})

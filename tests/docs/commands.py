@@ -63,7 +63,7 @@ COMMANDS = {
     "docs/guides/ci.md": (
         folders.a_deployment,
         Runs("servecheck init", leaves=("pyproject.toml",)),
-        Parsed("gpu=require", "needs a GPU; tests/examples runs it on a local server"),
+        Runs("init --ci=github", leaves=(".github/workflows/servecheck.yml",)),
         Runs("servecheck report reports/l4", leaves=REPORT),
         Parsed("docker build", CLUSTER),
         Parsed("docker push", CLUSTER),

@@ -11,13 +11,16 @@ def write_wheel(folder, name, version, content=""):
     folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     file = folder / f"{name}-{version}-py3-none-any.whl"
+    files = {
+        f"{name}.py": f"SAYS = {content or version!r}",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true",
+        f"{info}/RECORD": "",
+    }
     with zipfile.ZipFile(file, "w") as wheel:
-        wheel.writestr(f"{name}.py", f"SAYS = {content or version!r}")
-        wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
-        )
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        wheel.writestr(f"{info}/RECORD", "")
+        for inner, text in files.items():
+            # With no date, the same wheel finds its environment in the cache again.
+            wheel.writestr(zipfile.ZipInfo(inner), text)
     return file
 
 

@@ -1,10 +1,9 @@
-"""The CI files of the downstream example: linted and parsed, with the gate's command run."""
+"""The CI files of the downstream example: linted, parsed, and as `init` writes them."""
 
 import shlex
 import shutil
 from pathlib import Path
 from string import Template
-from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -12,10 +11,11 @@ import yaml
 from pytest_servecheck.cli import main
 from pytest_servecheck.harness.plan import make_plan
 from tests.report.building import plain_report, store
-from tests.running import PROJECT, parsed_options, read_report, run_command, run_pytest
+from tests.running import PROJECT, parsed_options, read_report, run_command
 
 EXAMPLE = PROJECT / "examples/downstream"
-VARIABLES = {"GITHUB_SHA": "0a1b", "CI_COMMIT_SHA": "0a1b", "GPU": "l4"}
+VARIABLES = {"GPU": "l4"}
+WRITTEN = sorted(EXAMPLE.glob(".git*/**/servecheck*.yml"))
 
 
 def scripts(node):
@@ -34,7 +34,7 @@ def commands(program):
     """Each as its file and its arguments."""
     return [
         (file.name, words[1:])
-        for file in sorted(EXAMPLE.rglob("*.y*ml"))
+        for file in sorted(set(EXAMPLE.rglob("*.y*ml")).difference(WRITTEN))
         for line in scripts(yaml.safe_load(file.read_text()))
         if Path((words := shlex.split(Template(line).safe_substitute(VARIABLES)))[0]).name
         == program
@@ -44,7 +44,6 @@ def commands(program):
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     folder = shutil.copytree(EXAMPLE, tmp_path / "checkout")
-    shutil.copytree(EXAMPLE, folder / ".base")
     monkeypatch.chdir(folder)
     return folder
 
@@ -55,7 +54,19 @@ def test_the_workflows_pass_actionlint():
 
     run = run_command(EXAMPLE, ["actionlint", "-config-file=.github/actionlint.yaml", *workflows])
 
-    assert (len(workflows), run.exit_code) == (2, 0), run
+    assert (len(workflows), run.exit_code) == (3, 0), run
+
+
+def test_the_gates_are_as_init_writes_them(checkout):
+    """To renew them, remove them and run both commands in a copy of the example."""
+    copies = [checkout / each.relative_to(EXAMPLE) for each in WRITTEN]
+    for each in copies:
+        each.unlink()
+
+    assert [main(["init", f"--ci={each}"]) for each in ("github", "gitlab")] == [0, 0]
+
+    assert len(copies) == 3
+    assert [each.read_text() for each in copies] == [each.read_text() for each in WRITTEN]
 
 
 def test_each_pytest_command_makes_the_plan_that_it_means(checkout):
@@ -70,11 +81,8 @@ def test_each_pytest_command_makes_the_plan_that_it_means(checkout):
         assert plan.settings.gpu == "require"
         plans.append((file, [target.spec for target in plan.targets]))
 
-    gate = ["triton+image:model-server:base-0a1b", "triton+image:model-server:0a1b"]
     assert plans == [
-        ("gate.yml", gate),
         ("matrix.yml", ["l4"]),
-        (".gitlab-ci.yml", gate),
         (".gitlab-ci.yml", ["l4"]),
         ("job.yaml", ["triton+local:/bin/sh"]),
     ]
@@ -82,11 +90,12 @@ def test_each_pytest_command_makes_the_plan_that_it_means(checkout):
 
 def first_steps():
     """Of each job, the first command, its variables, and the folder that the job publishes."""
-    for file in sorted(EXAMPLE.glob(".github/workflows/*")):
-        for job in yaml.safe_load(file.read_text())["jobs"].values():
-            published = job["steps"][-1]["with"]["path"].replace("${{ matrix.gpu }}", "l4")
-            yield job["steps"][0].get("run", ""), {}, published
+    workflow = yaml.safe_load((EXAMPLE / ".github/workflows/matrix.yml").read_text())
+    for job in workflow["jobs"].values():
+        published = job["steps"][-1]["with"]["path"].replace("${{ matrix.gpu }}", "l4")
+        yield job["steps"][0].get("run", ""), {}, published
     jobs = yaml.safe_load((EXAMPLE / ".gitlab-ci.yml").read_text())
+    del jobs["include"]
     first = jobs.pop("default")["before_script"][0]
     for job in jobs.values():
         yield first, job.get("variables"), job["artifacts"]["paths"][0]
@@ -110,33 +119,3 @@ def test_the_merge_passes_only_with_every_job(checkout, file):
     store(checkout / "reports/h100", plain_report("h100"))
     assert main(arguments) == 0
     assert [each["spec"] for each in read_report("report")["targets"]] == ["l4", "h100"]
-
-
-def test_the_gate_blocks_a_changed_model_and_says_so_in_each_format(checkout):
-    github, gitlab = (each for _, each in commands("pytest") if "--junitxml" in each[-1])
-    local = [each.partition("+image")[0] + "+local:2.51" * ("+image" in each) for each in github]
-    model = checkout / "models/scorer/1/model.py"
-    model.write_text(model.read_text().replace("[2.0]", "[2.1]"))
-    narrowed = ("--servecheck-gpu=off", "--servecheck-rule=model.outputs", "-n1")
-
-    run = run_pytest(checkout, *local, *narrowed)
-
-    assert gitlab == github
-    assert run.exit_code == 1, run
-    summary = (checkout / "report/summary.md").read_text(encoding="utf-8")
-    assert "1 of 1 models compared. BLOCKED" in summary.splitlines()[0]
-    assert "score drifted" in summary
-    assert "<polyline" in (checkout / "report/report.html").read_text(encoding="utf-8")
-    cases = ElementTree.parse(checkout / "report/junit.xml").iter("testcase")
-    check = {"rule": "model.outputs", "case": "scorer", "model": "scorer"}
-    assert [[(p.get("name"), p.get("value")) for p in each.iter("property")] for each in cases] == [
-        [*{**check, "target": "triton+local:2.51 (baseline)", "outcome": "passed"}.items()],
-        [
-            *{
-                **check,
-                "target": "triton+local:2.51",
-                "outcome": "failed",
-                "change": "regressed",
-            }.items()
-        ],
-    ]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
 from pytest_servecheck.cli.discovery.files import read_text
-from pytest_servecheck.cli.discovery.images import Image, substitute
+from pytest_servecheck.cli.discovery.images import Image, Recipe, substitute
 from pytest_servecheck.core.secret_values import in_variables
 
 _NAME = re.compile(r"(?i)(.*[._-])?(docker|container)file([._-](?!.*(ignore|md|bak|orig)$).*)?")
@@ -30,7 +31,10 @@ def base_images(file: Path, given: Mapping[str, str], stage: str = "") -> list[I
     stages: dict[str, Image] = {}
     # Of the current stage: its name, its ENTRYPOINT and CMD, and its arguments.
     current, start, known = "", dict[str, str](), arguments
+    copied: list[str] = []
     for keyword, rest in _instructions(read_text(file)):
+        if keyword in ("COPY", "ADD") and "--from=" not in rest:
+            copied += [_unquoted(each).lstrip("/") for each in _as_shell(rest).split()[:-1]]
         # Only the arguments before the first stage reach a FROM.
         if keyword == "ARG" and not stages:
             for name, default in _ASSIGNMENT.findall(rest):
@@ -40,7 +44,7 @@ def base_images(file: Path, given: Mapping[str, str], stage: str = "") -> list[I
         elif keyword == "FROM" and (match := _FROM.fullmatch(rest)):
             base = substitute(_unquoted(match[1]), arguments)
             current = (match[2] or str(len(stages))).lower()
-            stages[current] = stages.get(base.lower()) or Image(base, file, is_base=True)
+            stages[current] = stages.get(base.lower()) or Image(base, file)
             start, known = {}, dict(arguments)
         elif stages and keyword == "ARG":
             defaults = {name: _unquoted(text[1:]) for name, text in _ASSIGNMENT.findall(rest)}
@@ -52,7 +56,18 @@ def base_images(file: Path, given: Mapping[str, str], stage: str = "") -> list[I
         elif stages:
             stages[current] = _with(stages[current], keyword, rest, known)
     built = [stages[stage.lower()]] if stage.lower() in stages else list(stages.values())
-    return [each for each in built if each.server or not each.is_complete][-1:]
+    found = [each for each in built if each.server or not each.is_complete][-1:]
+    names = [name for name, each in stages.items() if found and each is found[0]]
+    stage = names[-1] if names and names[-1] != current else ""
+    return [replace(each, build=_recipe(file, stage, copied)) for each in found]
+
+
+def _recipe(file: Path, stage: str, copied: Sequence[str]) -> Recipe:
+    """The context is the nearest folder, from the file's own upward, that has what it copies."""
+    context = max(file.parents, key=lambda at: sum(os.path.exists(at / each) for each in copied))  # noqa: PTH110
+    target = [f"--target={stage}"] * bool(stage)
+    command = ("docker", "build", ".", f"--file={file.relative_to(context)}", *target, "--tag=")
+    return Recipe(command, context, (context,))
 
 
 def _with(image: Image, keyword: str, rest: str, arguments: Mapping[str, str]) -> Image:

@@ -21,13 +21,24 @@ _UNSET = "<{}>"
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """How an image is built."""
+
+    # The image's tag is to be joined to the last word.
+    command: tuple[str, ...]
+    # Where the command runs, and the files and folders that it reads.
+    folder: Path
+    reads: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
 class Image:
     reference: str
     file: Path
     # What the container is told to run.
     command: str = ""
-    # A Dockerfile adds to it, so it is not quite what is deployed.
-    is_base: bool = False
+    # Set where a Dockerfile adds to it, so that it is not quite what is deployed.
+    build: Recipe | None = None
     # What a Dockerfile runs. Unlike `command`, it does not make its base a server's image.
     runs: str = ""
     # None for a value that is kept elsewhere.

@@ -14,7 +14,7 @@ import yaml
 from dotenv import dotenv_values
 
 from pytest_servecheck.cli.discovery.files import read_text
-from pytest_servecheck.cli.discovery.images import Image, substitute
+from pytest_servecheck.cli.discovery.images import Image, Recipe, substitute
 from pytest_servecheck.core.errors import BadInput
 
 _IMAGE_LINE = re.compile(r"""(?m)^[ \t-]*image:[ \t]*["']?([^"'#\n]+)""")
@@ -30,6 +30,7 @@ class Build:
     stage: str
     command: str
     env: Mapping[str, str | None]
+    recipe: Recipe
 
 
 @dataclass
@@ -55,8 +56,10 @@ def read_manifest(file: Path) -> Manifest:
         return Manifest([each for each in images if each.is_complete])
     is_compose = any(isinstance(each, dict) and "services" in each for each in documents)
     values = _dotenv(file.parent / ".env") if is_compose else {}
+    services = (e["services"] for e in documents if isinstance(e, dict) and "services" in e)
+    names = {id(own): name for e in services if isinstance(e, dict) for name, own in e.items()}
     for table in _tables(documents):
-        if is_compose and (build := _build(table, file, values)):
+        if is_compose and (build := _build(table, names.get(id(table), ""), file, values)):
             found.builds.append(build)
         elif "newTag" in table or "newName" in table:
             found.replaced.add(_text(table, "name"))
@@ -111,7 +114,9 @@ def _app_version(values_file: Path) -> str:
     return _text(next(_tables(_parse(read_text(chart), chart)), {}), "appVersion")
 
 
-def _build(service: Mapping[str, Any], file: Path, values: Mapping[str, str]) -> Build | None:
+def _build(
+    service: Mapping[str, Any], called: str, file: Path, values: Mapping[str, str]
+) -> Build | None:
     build = service.get("build")
     build = {"context": build} if isinstance(build, str) else build
     if not isinstance(build, dict):
@@ -126,7 +131,12 @@ def _build(service: Mapping[str, Any], file: Path, values: Mapping[str, str]) ->
     )
     arguments = {name: substitute(text, values) for name, text in texts.items() if text}
     dockerfile = file.parent / context / (name or "Dockerfile")
-    return Build(dockerfile, arguments, stage, _command(service), _env(service))
+    # Each commit's own file gives the build its arguments, none of which is copied.
+    command = ("docker", "buildx", "bake", f"--file={file.name}", "--load", called, "--set=*.tags=")
+    recipe = Recipe(
+        command, file.parent, (file, file.with_name(".env"), dockerfile, file.parent / context)
+    )
+    return Build(dockerfile, arguments, stage, _command(service), _env(service), recipe)
 
 
 def _command(table: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ from pytest_servecheck.diagnosis.inspector import Inspector, inspector_named
 # They belong to the image's build or to the cluster, or servecheck sets them itself.
 _NOT_FOR_THE_MODELS = re.compile(
     r"(PATH|HOME|LANG|LANGUAGE|LC_\w+|DEBIAN_FRONTEND|(PIP|UV|POETRY|CONDA|NVIDIA)_\w+"
-    r"|CUDA_VISIBLE_DEVICES|MLSERVER_(MODELS_DIR|HOST|\w*PORT)|MODEL_(NAME|BASE_PATH)"
+    r"|CUDA_VISIBLE_DEVICES|MODEL_(NAME|BASE_PATH)"
     r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE)|(?i:(https?|no)_proxy))"
 )
 _OPEN_PART = re.compile(r"<\w+>|\$|\{\{")
@@ -38,7 +38,8 @@ _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 
 @dataclass
 class Carried:
-    arguments: list[str] = field(default_factory=list)
+    # Each flag with its values.
+    arguments: list[tuple[str, ...]] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     preload: list[str] = field(default_factory=list)
     # Packages, and files from the top of the repository.
@@ -57,10 +58,12 @@ class Carried:
         arguments = [
             each
             for each in self.arguments
-            if re.match(inspector.portable_flags or "$^", each) and not _ABSOLUTE_PATH.search(each)
+            if re.match(inspector.portable_flags or "$^", flag := "=".join(each))
+            and not _ABSOLUTE_PATH.search(flag)
         ]
         env = {name: text for name, text in self.env.items() if not _ABSOLUTE_PATH.search(text)}
-        lacks = [each for each in (*self.arguments, *self.env) if each not in (*arguments, *env)]
+        lacks = [" ".join(each) for each in self.arguments if each not in arguments]
+        lacks += [name for name in self.env if name not in env]
         return Carried(arguments, env, [], self.requirements, [*lacks, *self.preload])
 
 
@@ -68,13 +71,14 @@ def carried_from(image: Image) -> Carried:
     assert image.server
     found, inspector = Carried(), inspector_named(image.server)
     variables = dict(image.env)
-    if inspector.command and (words := _server_command(image, inspector.command)):
+    if inspector.command and (words := _server_command(image, inspector)):
         before = list(takewhile(lambda word: not _is_program(word, inspector.command), words))
         variables |= dict(word.split("=", 1) for word in before if re.match(r"\w+=", word))
         if inspector.managed_flags:
             _carry_arguments(words[len(before) + 1 :], inspector, found)
     for name, value in variables.items():
-        _carry_variable(name, value, found)
+        if not re.fullmatch(inspector.managed_variables, name):
+            _carry_variable(name, value, found)
     for line in image.installs:
         for words in _commands(line):
             found.requirements += _installed_by(words, image, found.notes)
@@ -106,9 +110,9 @@ def _is_program(word: str, command: str) -> bool:
     return word.rpartition("/")[2] == command.split()[0]
 
 
-def _server_command(image: Image, command: str) -> list[str]:
+def _server_command(image: Image, inspector: Inspector) -> list[str]:
     """It may stand in a script of the repository that the container runs."""
-    given = list(_commands(image.command or image.runs))
+    command, given = inspector.command, list(_commands(image.command or image.runs))
     for name in [Path(word).name for words in given for word in words if word.endswith(".sh")]:
         if script := _file_called(name, image):
             try:
@@ -118,27 +122,28 @@ def _server_command(image: Image, command: str) -> list[str]:
     starts = (each for each in given if each[0] not in ("echo", "which", "pkill"))
     found = next((w for w in starts if any(_is_program(word, command) for word in w)), [])
     # An image whose entry point is the server gets only its flags.
-    is_bare = not found and given and given[0][0].startswith("-")
-    return [command, *given[0]] if is_bare else found
+    first = given[0][: 1 + inspector.takes_model_first] if given and not found else []
+    is_bare = any(word.startswith("-") for word in first) and not re.search("python|sh$", first[0])
+    return [*command.split(), *given[0]] if is_bare else found
 
 
 def _carry_arguments(words: Sequence[str], inspector: Inspector, found: Carried) -> None:
-    flags: list[str] = []
+    flags: list[list[str]] = []
     for word in takewhile(lambda each: not re.match(r"\d?[<>]", each), words):
-        if word.startswith("-"):
-            flags.append(word)
-        elif flags and "=" not in flags[-1]:
-            flags[-1] += f"={word}"
-    for flag in flags:
-        name = flag.partition("=")[0]
+        if re.match(r"-\D", word):
+            flags.append([word])
+        elif flags and "=" not in flags[-1][0]:
+            flags[-1].append(word)
+    for parts in flags:
+        name, flag = parts[0].partition("=")[0], "=".join(parts[:2])
         if re.match(inspector.managed_flags, flag):
             continue
-        if any(in_arguments([flag])):
+        if any(in_arguments([flag, *parts[2:]])):
             found.notes.append(f"Left out {name}, which holds a secret.")
-        elif _OPEN_PART.search(flag):
+        elif _OPEN_PART.search(" ".join(parts)):
             found.notes.append(f"Left out {name}, in which a part has no value.")
         else:
-            found.arguments.append(flag)
+            found.arguments.append((flag,) if inspector.joins_flags else tuple(parts))
 
 
 def _carry_variable(name: str, value: str | None, found: Carried) -> None:

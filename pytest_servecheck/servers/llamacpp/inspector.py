@@ -1,4 +1,4 @@
-"""llama.cpp, as `inspect` and `explain` see it."""
+"""llama.cpp, as `inspect`, `explain` and `init` see it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,23 @@ class LlamaCppInspector(TextInspector):
     newest = "9222"
     defects = Path(__file__).with_name("defects")
     more_logging = "llama-server logs more with --verbose."
+
+    image_name = r"llama[.-]?cpp|llama-server"
+    command = "llama-server"
+    other_images = r"llama\.cpp:light"
+    image_tag = r"server-cuda-b(\d+)"
+    managed_flags = (
+        r"(--(host|port|model|model-url|hf-\w+|alias|api-key[\w-]*|ssl-[\w-]+|embeddings?|log-file)"
+        r"|-(m|mu|hf\w?|a))(=|$)"
+    )
+    portable_flags = (
+        r"(--(ctx-size|parallel|u?batch-size|n-predict|threads|jinja|chat-template|pooling|temp"
+        r"|cache-type-[kv]|top-[kp]|min-p|seed)|-(c|np|u?b|n|t|ct[kv]))(=|$)"
+    )
+    managed_variables = r"LLAMA_(ARG_(HOST|PORT|MODEL\w*|HF_\w+|ALIAS|EMBEDDINGS)|API_KEY|CACHE)"
+
+    def text_models_in(self, folder: Path) -> list[Path]:
+        return list(filter(self.is_mine, super().text_models_in(folder)))
 
     def is_mine(self, path: Path) -> bool:
         return path.suffix.lower() == ".gguf"

@@ -29,6 +29,8 @@ class MLServerInspector(PackagedInspector):
 
     image_name = "mlserver"
     command = "mlserver start"
+    managed_variables = r"MLSERVER_(MODELS_DIR|HOST|\w*PORT)"
+    server_files = (SERVER_SETTINGS,)
     model_files = (MODEL_SETTINGS, *PackagedInspector.model_files)
 
     def owns_path(self, path: Path) -> bool:

@@ -22,6 +22,9 @@ from pytest_servecheck.servers.packaged.tables import table_among, taking
 _READS_TEXT = re.compile(r"String(?:Request)?Codec\.decode|codec=String|json\.loads|b64decode")
 _READS_NUMBERS = re.compile(r"Numpy(?:Request)?Codec\.decode|codec=Numpy")
 _READS_A_FRAME = re.compile(r"PandasCodec\.decode|codec=Pandas|: (?:\w+\.)?DataFrame")
+_READS_DATA = re.compile(r"(?:np|numpy)\.(?:as)?array\([\w.\[\]]+\.data\b")
+# As `ast.unparse` writes a look-up among the inputs, and a test of one's name.
+_NAMED = re.compile(r"inputs\w*(?:\(\w+\))?\['([\w.-]+)'\]|\.name == '([\w.-]+)'")
 _TEXTS = re.compile(r"[Ll]ist\[str\]")
 _AS_TEXT = InputHint(content_type="str")
 
@@ -42,6 +45,9 @@ def with_inputs(model: StoredModel, entry: Entry, repository: Path) -> StoredMod
         return replace(model, inputs=(TensorSpec(LONE_INPUT, "FP32", (-1, -1)),))
     if _READS_TEXT.search(code):
         return replace(model, inputs=(TensorSpec(LONE_INPUT, "BYTES", (1,)),))
+    if _READS_DATA.search(code):
+        names = dict.fromkeys("".join(each) for each in _NAMED.findall(code)) or (LONE_INPUT,)
+        return replace(model, inputs=tuple(TensorSpec(name, "FP32", (-1,)) for name in names))
     return model
 
 

@@ -1,4 +1,4 @@
-"""Ollama, as `inspect` and `explain` see it."""
+"""Ollama, as `inspect`, `explain` and `init` see it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ class OllamaInspector(TextInspector):
     newest = "0.24.0"
     defects = Path(__file__).with_name("defects")
     more_logging = "Ollama logs more with OLLAMA_DEBUG=1 in its environment."
+
+    image_name = "ollama"
+    command = "ollama serve"
+    managed_variables = "OLLAMA_(HOST|MODELS|ORIGINS)"
 
     def is_mine(self, path: Path) -> bool:
         return bool(re.fullmatch(r"(?i)modelfile(\..+)?|.+\.modelfile", path.name))

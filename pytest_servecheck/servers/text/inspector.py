@@ -9,8 +9,13 @@ from pytest_servecheck.diagnosis.inspector import Inspector, has_config
 from pytest_servecheck.diagnosis.subject import Findings, Subject
 
 
+def _has_weights(file: Path) -> bool:
+    return file.suffix in (".safetensors", ".bin")
+
+
 class TextInspector(Inspector):
-    finds_its_models = True
+    finds_its_models = serves_text = True
+    joins_flags = False
     target_hint = "Name the server with --target, since each reads a model's settings its own way."
 
     def is_mine(self, path: Path) -> bool:
@@ -21,6 +26,15 @@ class TextInspector(Inspector):
         from pytest_servecheck.servers.text.model_paths import weights_in
 
         return weights_in(folder)
+
+    def text_models_in(self, folder: Path) -> list[Path]:
+        """A folder with no weights is a tokenizer."""
+        found = self.models_within(folder)
+        return [
+            each
+            for each in found
+            if not is_folder(each) or any(map(_has_weights, uncluttered(each)))
+        ]
 
     def check_text_model(self, model: Subject) -> Findings:
         """The subject's `folder` is the model's file or folder."""

@@ -55,6 +55,7 @@ class TextServer(ServerKind):
     api = TEXT_API
     transports = ("http-json",)
     runs_code_at_unload = False
+    local_differs = "It is conda-forge's build for the CPU."
 
     title: str
     # Holds `defects/`.
@@ -128,6 +129,10 @@ class TextServer(ServerKind):
         return image_of(
             target, f"{self.official_image.rpartition(':')[0]}:{{release}}", target.what
         )
+
+    def nearest_local(self, target: Target | None) -> str:
+        """conda-forge lacks many releases, so this is one that it is known to have."""
+        return f"{self.name}+local:{self.example_release}" if self.package else ""
 
     def why_no_gpu(self, target: Target) -> tuple[str, str]:
         if target.how != "local" or target.binary:

@@ -1,4 +1,4 @@
-"""vLLM, as `inspect` and `explain` see it."""
+"""vLLM, as `inspect`, `explain` and `init` see it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,17 @@ class VllmInspector(TextInspector):
     newest = "0.32.0"
     defects = Path(__file__).with_name("defects")
     more_logging = "vLLM logs more with VLLM_LOGGING_LEVEL=DEBUG in its environment."
+
+    image_name = r"vllm(-openai)?(-\w+)?"
+    command = "vllm serve"
+    other_images = r"vllm-(router|operator)"
+    image_tag = "v(.+)"
+    takes_model_first = True
+    managed_flags = r"--(host|port|model|served.model.name|api.key|ssl.[\w-]+|download.dir)(=|$)"
+    managed_variables = "VLLM_(API_KEY|HOST_IP|PORT|CACHE_ROOT)|HF_HOME"
+
+    def text_models_in(self, folder: Path) -> list[Path]:
+        return list(filter(is_folder, super().text_models_in(folder)))
 
     def is_mine(self, path: Path) -> bool:
         """One that also has an exported graph may be meant for any server."""

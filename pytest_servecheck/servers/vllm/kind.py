@@ -40,6 +40,7 @@ class Vllm(TextServer):
     reserved_flags = frozenset({"--host", "--port", "--model", "--served-model-name"})
     # It imports torch in three processes, and may compile the model.
     start_timeout_s = 900
+    image_needs_gpu = True
     gpu_line = re.compile(r"device_config=cuda\b")
 
     def text_layout(self, model: TextModel) -> Files:

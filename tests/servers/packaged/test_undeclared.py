@@ -45,6 +45,13 @@ def stored(tmp_path, files):
             [("input-0", "BYTES", (1,))],
         ),
         (runtime("def predict(self, p): StringCodec.encode_output('y', ['a'])"), []),
+        (
+            runtime(
+                'def predict(self, p): return self.inputs_of(p)["points"]',
+                "def inputs_of(self, p): return {e.name: np.array(e.data) for e in p.inputs}",
+            ),
+            [("points", "FP32", (-1,))],
+        ),
     ],
 )
 def test_they_come_from_its_file_or_its_code(tmp_path, files, inputs):

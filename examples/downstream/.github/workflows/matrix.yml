@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install -r requirements-ci.txt
+      - run: pip install -r requirements-servecheck.txt
       - run: docker build --target=server --tag=model-server:nightly .
       - run: >-
           pytest --servecheck --servecheck-gpu=require
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install -r requirements-ci.txt
+      - run: pip install -r requirements-servecheck.txt
       - uses: actions/download-artifact@v4
         with:
           path: reports

@@ -1,0 +1,1 @@
+"""The CI files that `init` writes."""
