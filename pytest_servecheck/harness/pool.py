@@ -207,6 +207,11 @@ class Pool:
                 return target.kind.local_python(target, self._complete(options), self.progress)
         return None
 
+    def learn_for_gate(self, target: PlannedTarget) -> None:
+        """A gate gives no verdict on a side whose server it has never seen."""
+        if self._settings.names_baseline and target not in self.records:
+            self.shared(target)
+
     def _complete(self, options: StartOptions) -> StartOptions:
         return replace(options, frameworks=options.frameworks or self._settings.frameworks)
 

@@ -57,5 +57,5 @@ def _finding(name: str, folder: Path, missing: Sequence[Import]) -> Finding:
         name,
         f"The model imports {', '.join(modules)}, which the server's Python does not have.",
         "\n".join(f"{file}:{each.line} imports {each.top}" for file, each in places),
-        f"Add {', '.join(wanted)} to the 'requirements' setting, or to a file that it names.",
+        f"Add {' and '.join(wanted)} to the 'requirements' setting, or to a file that it names.",
     )

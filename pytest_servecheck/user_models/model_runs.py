@@ -99,6 +99,8 @@ class ModelRuns:
             if model in self.host.group(each):
                 reason = f"{model.name} cannot load; {FILES}:{model.name} says why."
                 self.fault_log.block(each.name, None, reason)
+        if found:
+            self._pool.learn_for_gate(self.catalog.target)
         return found
 
     def loaded(self, model: UserModel) -> Server:

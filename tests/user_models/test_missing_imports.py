@@ -10,7 +10,7 @@ import pytest
 from pytest_servecheck.harness.plan import make_plan
 from pytest_servecheck.user_models.catalog import read_catalog
 from pytest_servecheck.user_models.missing_imports import missing_imports
-from tests.running import run_servecheck, write_files
+from tests.running import PROJECT, run_servecheck, write_files
 
 CONFIG = 'backend: "python"\n' + "".join(
     f'{kind} {{ name: "{kind}" data_type: TYPE_FP32 dims: [1] }}\n' for kind in ("input", "output")
@@ -66,7 +66,7 @@ def test_all_are_named_at_once_with_their_lines_and_packages(found):
         "m/1/tools/text.py:2 imports yaml",
         "m/1/model.py:7 imports gone",
     ]
-    assert '"pillow", "pyyaml", the package that provides gone' in finding.fix
+    assert '"pillow" and "pyyaml" and the package that provides gone' in finding.fix
 
 
 @pytest.mark.parametrize(
@@ -153,3 +153,17 @@ def test_a_run_starts_no_server_for_the_model_or_its_caller(tmp_path):
     assert run.outcomes()["model.loads:outer"] == "not-run"
     assert not list(tmp_path.glob("r/**/*.log"))
     assert not run.report["targets"][0].get("version")
+
+
+@pytest.mark.matrix
+def test_a_gate_whose_only_model_misses_one_is_blocked(tmp_path):
+    write_files(
+        tmp_path,
+        {"models/scorer/config.pbtxt": CONFIG, "models/scorer/1/model.py": f"import gone\n{CLASS}"},
+    )
+    old = f"--servecheck-baseline-models={PROJECT}/examples/downstream/models"
+
+    run = run_servecheck(tmp_path, "--servecheck-models=models", "--servecheck-only=model", old)
+
+    assert run.exit_code == 1, run
+    assert "BLOCKED" in run.output, run
