@@ -12,13 +12,10 @@ from typing import Any
 import pytest
 
 from pytest_servecheck.core.errors import BadInput, ServecheckError
-from pytest_servecheck.core.files import write_atomically
 from pytest_servecheck.core.launch import StartOptions
 from pytest_servecheck.core.outcome import CheckFailed, NotRun, Waived
-from pytest_servecheck.core.room import no_room
 from pytest_servecheck.core.rule import area_of
 from pytest_servecheck.core.text import last_lines
-from pytest_servecheck.core.waiting import wait_for_lock
 from pytest_servecheck.harness.judge import Check
 from pytest_servecheck.harness.plan import PlannedTarget
 from pytest_servecheck.harness.pool import Pool
@@ -162,15 +159,10 @@ class Models:
         if not isinstance(target.settings.model_repository, str):
             return read_catalog(target)
         # Only a server can list it. The first process to ask does so for all.
-        file = self._run.folder.path / f"models-{self._run.plan.targets.index(target)}.json"
-        with wait_for_lock(file.with_suffix(".lock"), "the list of models", lambda text: None):
-            if not file.exists():
-                listed = json.dumps(self._list_remote(target))
-                try:
-                    write_atomically(file, listed)
-                except OSError as error:
-                    raise no_room(error, self._run.folder.path.parent) from None
-        names, fault = json.loads(file.read_bytes())
+        listed = self._run.folder.once(
+            f"models of {target.spec}", lambda: json.dumps(self._list_remote(target))
+        )
+        names, fault = json.loads(listed)
         return replace(read_catalog(target, names), fault=fault)
 
     def _list_remote(self, target: PlannedTarget) -> tuple[list[str], str]:

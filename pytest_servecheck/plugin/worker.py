@@ -72,7 +72,7 @@ class Worker:
         )
         has_own_files = self._is_remote or str(here) != self._given["project"]
         identity = identity_of(run, here) if has_own_files else None
-        is_host = all(_has_room(target, run.plan, self.seat) for target in run.plan.targets)
+        is_host = all(has_room(target, run.plan, self.seat) for target in run.plan.targets)
         self._link.send("hello", socket.gethostname(), str(run.folder.path), is_host, identity)
 
     def refuse(self, reason: str) -> None:
@@ -102,8 +102,8 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        plan, result = self._run.plan, getattr(report, "servecheck", {}).get("result")
-        if self._is_remote and result and (plan.is_gate or plan.settings.report):
+        result = getattr(report, "servecheck", {}).get("result")
+        if self._is_remote and result and self._run.plan.keeps_recordings:
             for name in files_of([Result.model_validate(result)]) - self._sent:
                 self._link.send_file(self._run.recorder.folder / name, "recordings")
                 self._sent.add(name)
@@ -134,7 +134,7 @@ class Worker:
         return f"{_REPLAY}{Path(self._given['folders'][folder], file.name)}"
 
 
-def _has_room(target: PlannedTarget, plan: Plan, seat: int) -> bool:
+def has_room(target: PlannedTarget, plan: Plan, seat: int) -> bool:
     """Whether the worker in this seat can serve the target's models with no GPU of another's."""
     if not seat or plan.settings.gpu == "off" or target.how == "url":
         return True
