@@ -35,11 +35,11 @@ def whole_runs(jobs: Sequence[StoredReport]) -> list[StoredReport]:
 def inactivity(activity: Mapping[str, Activity], targets: Sequence[TargetRecord]) -> Iterator[str]:
     """The problems of a whole run that no shard can see by itself."""
     for spec in (spec for spec, each in activity.items() if not each.exercised):
-        yield f"{IDLE} on {spec}."
+        yield f"{IDLE} {spec}."
     # A model that is silent on the baseline is the gate's to judge.
     for spec in (target.spec for target in targets if not target.is_baseline):
         if silent := set(activity[spec].awaited) - set(activity[spec].answered):
-            yield f"{SILENT} on {spec}: {listed(sorted(silent))}."
+            yield f"{SILENT} {spec}: {listed(sorted(silent))}."
 
 
 def _shard(job: StoredReport) -> Shard:

@@ -26,7 +26,7 @@ OUTPUTS = "model.outputs"
 # Those that put a model under load.
 STRESS, LIMITS, LEAK, SPEED = "model.stress", "model.limits", "model.leak", "model.speed"
 # How two of a report's problems open, which a model that cannot load brings with it.
-IDLE, SILENT = "Nothing was exercised", "These models answered no request"
+IDLE, SILENT = "Nothing was exercised on", "These models answered no request on"
 # Of a result, the fields that are written only where they say something.
 _SPARSE = (
     *("calls", "faulty_step"),
