@@ -96,7 +96,7 @@ def test_the_documented_example_passes_on_each_target(tmp_path):
 
     assert run.exit_code == 0, run
     assert re.search(r"= 8 passed, \d+ deselected", run.output), run
-    assert "8 tests of your own passed" in run.output
+    assert run.output.count(": 4 tests of your own passed") == 2
     assert (run.report["passed"], run.results) == (True, [])
     assert [target["version"] for target in run.report["targets"]] == ["2.41.0", "2.51.0"]
     in_models = {str(path.relative_to(home)) for path in home.glob("models/**/*.*")}
