@@ -28,7 +28,7 @@ from pytest_servecheck.report.records import LEAK, LIMITS, OUTPUTS, SPEED, STRES
 from pytest_servecheck.user_models.budget import Budget
 from pytest_servecheck.user_models.catalog import UserModel
 from pytest_servecheck.user_models.fault_log import FILES
-from pytest_servecheck.user_models.model_host import ModelHost
+from pytest_servecheck.user_models.overlap import OverlappingHost
 
 
 class ModelTime:
@@ -38,7 +38,7 @@ class ModelTime:
         self._rules: defaultdict[tuple[PlannedTarget, str], list[str]] = defaultdict(list)
         self._budgets: dict[tuple[PlannedTarget, str], Budget] = {}
         # While one target's models follow each other, with nothing else between them.
-        self._host: ModelHost | None = None
+        self._host: OverlappingHost | None = None
         self._upcoming: list[UserModel] = []
         self._open = ExitStack()
 
@@ -70,7 +70,7 @@ class ModelTime:
                 raise
         finally:
             host.tally.budget = Budget()
-            check.warnings += host.take_warnings(model)
+            check.warnings, host.warnings = [*check.warnings, *host.warnings], []
         # The check may have gone on without the answers that it was denied.
         if budget.cut:
             raise budget.cut
@@ -95,7 +95,7 @@ class ModelTime:
         self._budgets[key].begin(check.rule.id, rules[rules.index(check.rule.id) + 1 :])
         return self._budgets[key]
 
-    def _look_ahead(self, item: pytest.Item, host: ModelHost, model: UserModel) -> None:
+    def _look_ahead(self, item: pytest.Item, host: OverlappingHost, model: UserModel) -> None:
         if self._host is None:
             self._host, self._upcoming = host, self._models_after(item)
             if self._upcoming:

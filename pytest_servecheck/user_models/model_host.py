@@ -15,12 +15,11 @@ from pytest_servecheck.core.files import Files
 from pytest_servecheck.core.finding import Finding
 from pytest_servecheck.core.launch import GpuWish, StartOptions
 from pytest_servecheck.core.model import Model
-from pytest_servecheck.core.outcome import CheckFailed, NotRun, Unsupported
+from pytest_servecheck.core.outcome import NotRun, Unsupported
 from pytest_servecheck.core.signature import Signature
-from pytest_servecheck.core.text import shorten
 from pytest_servecheck.harness.boot import ExitedAtStart
 from pytest_servecheck.harness.pool import Pool
-from pytest_servecheck.harness.repository import LoadRefused, stamps_of
+from pytest_servecheck.harness.repository import LoadRefused
 from pytest_servecheck.harness.server import Server
 from pytest_servecheck.harness.workers import WorkerDied, unless_worker_dies
 from pytest_servecheck.protocols.messages import NoReply, Status
@@ -28,7 +27,6 @@ from pytest_servecheck.servers.base import USE_A_GPU
 from pytest_servecheck.user_models.catalog import Catalog, UserModel, with_dependencies
 from pytest_servecheck.user_models.hints import with_hints
 from pytest_servecheck.user_models.missing_imports import missing_imports
-from pytest_servecheck.user_models.standby import Standby
 from pytest_servecheck.user_models.tally import Tally
 
 _NOT_LOADED = re.compile(
@@ -56,11 +54,9 @@ class ModelHost:
         self._starts = 0
         self._options: tuple[object, StartOptions] | None = None
         self._loaded_on: Server | None = None
-        self._filled_for: Server | None = None
         # How long each model's first load took.
         self.load_seconds: dict[str, float] = {}
         self.tally = Tally()
-        self.quiet = pool.quiet
         # The models that ask for a GPU, and whose copies were given the CPU.
         self._moved: set[str] = set()
         # For each model, the hosted ones that were loaded with it and whose files we have not read.
@@ -70,15 +66,8 @@ class ModelHost:
         self._unloadable: dict[str, set[str]] = {}
         # The models whose answers follow their sequence's id.
         self.follow_ids: set[str] = set()
-        self.standby = Standby(pool, self._load_ahead)
-        # The models whose turn is sure to come next, and how many may be loaded before it.
-        self.upcoming: Sequence[UserModel] = ()
-        self.most_ahead = 0
-        # Those on the current server, and those whose first load shared the machine.
-        self._up: set[str] = set()
+        # The models whose first load shared the machine with work on others.
         self.loaded_beside_others: set[str] = set()
-        # By model, what a load said that failed beside other models.
-        self._failed_beside: dict[str, str] = {}
 
     @property
     def is_ours(self) -> bool:
@@ -143,72 +132,6 @@ class ModelHost:
         __tracebackhide__ = True
         if self.is_ours and self._kind.model_at_start:
             return self._started_with(model)
-        try:
-            server = self._load_group(model)
-        except CheckFailed as failure:
-            if not self.standby.has_servers:
-                raise
-            self._go_on_alone(model, failure)
-            self.restart()
-            server = self._load_group(model)
-        if server is not self._filled_for and server.device == "cpu":
-            self._filled_for = server
-            self.standby.keep_only([each.name for each in self.upcoming])
-            self.standby.fill(self._small_upcoming(), self._up, self.most_ahead)
-        return server
-
-    def take_warnings(self, model: UserModel) -> list[str]:
-        """Of a load that failed beside other models, and was sound alone."""
-        if self._loaded_on is None or model.name not in self._failed_beside:
-            return []
-        said = shorten(self._failed_beside.pop(model.name).strip().partition("\n")[0], 300)
-        return [
-            "A load failed beside other models, and not when it was repeated alone. Likely they "
-            f"share a port, a file or a name, or its load does not always work. It said: {said}"
-        ]
-
-    def _turn_to(self, model: UserModel, keeper: Hashable) -> None:
-        """Take the model's server from the standby, or make sure that it is not up there."""
-        loading, self._loaded_on = self.standby.take(model.name), None
-        if loading and not (error := loading.exception()):
-            ahead = loading.result()
-            self.standby.retire(self._up)
-            self._pool.take_over(ahead._pool, keeper)
-            self._loaded_on, self._known[model.name] = ahead._loaded_on, ahead._known[model.name]
-            self.loaded_beside_others |= ahead.load_seconds.keys() - self.load_seconds.keys()
-            self.load_seconds = {**ahead.load_seconds, **self.load_seconds}
-            self._moved |= ahead._moved
-            self._hosted_elsewhere |= ahead._hosted_elsewhere
-        elif loading and isinstance(error, CheckFailed):
-            self._go_on_alone(model, error)
-        self._up = {each.name for each in self.group(model)}
-        self.standby.make_way(self._up)
-
-    def _go_on_alone(self, model: UserModel, failure: CheckFailed) -> None:
-        """Only a load that fails alone is held against the model."""
-        self._failed_beside[model.name] = getattr(failure, "said", "") or failure.observed
-        self.standby.clear()
-
-    def _small_upcoming(self) -> Iterator[tuple[str, list[str]]]:
-        for model in self.upcoming:
-            group = self.group(model)
-            # A check of the model will say why its files cannot be read.
-            with suppress(BadInput, OSError):
-                stamps = (stamps_of(each.files) for each in group if each.folder)
-                if 2 * sum(s[0] for own in stamps for s in own.values()) < self.standby.largest:
-                    yield model.name, [each.name for each in group]
-
-    def _load_ahead(self, name: str, pool: Pool) -> ModelHost:
-        ahead = ModelHost(self._catalog, pool)
-        ahead._known = dict(self._known)
-        model = ahead._known[name]
-        if any(ahead.missing_imports(each) for each in ahead.group(model) if each.folder):
-            raise NotRun(f"{name} lacks an import, which its own check will say.")
-        ahead.loaded(model)
-        return ahead
-
-    def _load_group(self, model: UserModel) -> Server:
-        __tracebackhide__ = True
         server = self.server(model)
         if server is not self._loaded_on:
             try:
@@ -217,7 +140,7 @@ class ModelHost:
             except (LoadRefused, NotRun) as obstacle:
                 said = obstacle.said if isinstance(obstacle, LoadRefused) else ""
                 if self.learn_dependency(model, said) or self._drop_guess(model, each):
-                    return self._load_group(model)
+                    return self.loaded(model)
                 raise
             finally:
                 self.mark_in_use(server, model)
@@ -232,6 +155,9 @@ class ModelHost:
                 self._hosted_elsewhere[model.name] = self._hosted_without_folder(server)
                 self.mark_in_use(server, model)
         return server
+
+    def _turn_to(self, model: UserModel, keeper: Hashable) -> None:
+        """Before the pool is asked for another server than the last, under that keeper."""
 
     def _hosted_without_folder(self, server: Server) -> dict[str, str]:
         """Their runtimes, by name. Such a model is in a remote repository, or in a further one."""
@@ -259,7 +185,6 @@ class ModelHost:
 
     def clear(self) -> None:
         """Stop the last model's server, which would hold memory that the next start needs."""
-        self.standby.clear()
         self._pool.release()
 
     def learn_dependency(self, model: UserModel, said: str) -> bool:
@@ -372,8 +297,6 @@ class ModelHost:
                 if isinstance(error, BadInput):
                     refusal.cause, refusal.fix = error.cause, error.fix
                 raise refusal from None
-        if self.standby.is_at_work and model.name not in self.load_seconds:
-            self.loaded_beside_others.add(model.name)
         began = time.monotonic()
         try:
             status = unless_worker_dies(

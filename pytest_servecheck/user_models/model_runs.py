@@ -29,8 +29,8 @@ from pytest_servecheck.user_models.causes import (
     stack_faults,
 )
 from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault, FaultLog
-from pytest_servecheck.user_models.model_host import ModelHost
 from pytest_servecheck.user_models.model_run import ModelRun
+from pytest_servecheck.user_models.overlap import OverlappingHost
 from pytest_servecheck.user_models.steps import blame_for_refusal
 from pytest_servecheck.user_models.stress_requests import choose_requests
 from pytest_servecheck.user_models.tensor_stress import TensorStress
@@ -55,7 +55,7 @@ class Record:
 class ModelRuns:
     def __init__(self, catalog: Catalog, pool: Pool, scratch: Path) -> None:
         self.catalog = catalog
-        self.host = ModelHost(catalog, pool)
+        self.host = OverlappingHost(catalog, pool)
         self.fault_log = FaultLog()
         self.records: dict[tuple[str, str], Record] = {}
         # The models that answered during the current check.
