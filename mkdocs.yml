@@ -26,6 +26,7 @@ nav:
       - guides/load.md
       - guides/gate.md
       - guides/ci.md
+      - guides/many-machines.md
       - guides/find-a-cause.md
       - guides/bisect.md
       - guides/own-tests.md

@@ -19,12 +19,14 @@ from pytest_servecheck.plugin.identity import identity_of
 from pytest_servecheck.plugin.link import LINK_INPUT, Link
 from pytest_servecheck.plugin.manifest import manifest_files
 from pytest_servecheck.plugin.state import CHECK, Run
+from pytest_servecheck.report.folder import mask_record
 from pytest_servecheck.report.gate_records import Recording
-from pytest_servecheck.report.records import Result
+from pytest_servecheck.report.records import Result, TargetRecord
 from pytest_servecheck.report.tensor_store import files_of
 from pytest_servecheck.user_models.catalog import has_models, read_catalog
 
 WORKER: pytest.StashKey[Worker] = pytest.StashKey()
+_RECORDS: dict[str, type[Result | TargetRecord]] = {"result": Result, "target": TargetRecord}
 _REPLAY = "--servecheck-replay="
 
 
@@ -102,11 +104,15 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        result = getattr(report, "servecheck", {}).get("result")
-        if self._is_remote and result and self._run.plan.keeps_recordings:
-            for name in files_of([Result.model_validate(result)]) - self._sent:
+        notes = getattr(report, "servecheck", {}) if self._is_remote else {}
+        if "result" in notes and self._run.plan.keeps_recordings:
+            for name in files_of([Result.model_validate(notes["result"])]) - self._sent:
                 self._link.send_file(self._run.recorder.folder / name, "recordings")
                 self._sent.add(name)
+        # This machine may have secrets that the controller does not know.
+        for key in notes.keys() & _RECORDS.keys():
+            mask_record(record := _RECORDS[key].model_validate(notes[key]))
+            notes[key] = record.model_dump(mode="json")
 
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         if self._must_stop and not item.session.shouldfail:

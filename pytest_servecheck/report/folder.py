@@ -69,7 +69,7 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
     # Again, since a test or another plugin may have taken a name during the run.
     ownership.require_free_names(folder, [file.name, *_VIEWS])
     withhold_recordings(report.results)
-    mask_within(report, lambda value: isinstance(value, BaseModel), _NAMES)
+    mask_record(report)
     try:
         for name in files_of(report.results):
             source = next((each for each in recordings if (each / name).exists()), kept)
@@ -85,6 +85,10 @@ def write_report(report: Report, folder: Path, recordings: Sequence[Path] = ()) 
         with suppress(OSError):
             _remove_unnamed_recordings(folder)
     return file
+
+
+def mask_record(record: BaseModel) -> None:
+    mask_within(record, lambda value: isinstance(value, BaseModel), _NAMES)
 
 
 def copy_logs(logs: Iterable[Path], folder: Path, prefix: str = "") -> None:

@@ -87,6 +87,13 @@ COMMANDS = {
         Runs("servecheck compare", leaves=("verdict/report.html",)),
     ),
     "docs/guides/load.md": (folders.a_crop_model, Runs("only=model", rules("model.stress"))),
+    "docs/guides/many-machines.md": (
+        folders.empty,
+        Runs("shard=1/2", LIVE),
+        Runs("shard=2/2", LIVE),
+        Runs("servecheck report", leaves=REPORT),
+        Parsed("ssh=gpu1", "needs two machines; tests/spread runs workers on test hosts"),
+    ),
     "docs/guides/models.md": (
         folders.a_crop_model,
         Runs("only=model", rules("model.answers")),

@@ -23,6 +23,7 @@ from tests.running import PROJECT, parsed_options, run_command
 BLOCKS = blocks_of(*PAGES)
 # The pages and languages that another test takes.
 ELSEWHERE = {
+    r"docs/guides/many-machines\.md yaml": "tests/spread/test_guide.py",
     r"(README|docs/tutorial)\.md console": "tests/docs/test_readme.py",
     r"docs/contributing/adding-a-server\.md console": "tests/docs/test_readme.py",
     r"docs/contributing/adding-a-server\.md (python|toml)": "tests/servers/test_another_package.py",

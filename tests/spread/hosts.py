@@ -22,6 +22,7 @@ touch "$TOP/host$N/apart"
 until ip address add "10.99.$N.2/24" dev "far$N" 2>/dev/null; do sleep 0.05; done
 ip link set "far$N" up
 cd "$TOP/host$N"
+[ ! -e variables ] || . ./variables
 TMPDIR="$PWD/temp" exec "$PYTHON" -m execnet.script.socketserver "10.99.$N.2:8888" >socket.txt 2>&1
 """
 _CONTROLLER = """

@@ -37,9 +37,10 @@ def pytest_runtest_setup(item):
 def test_the_report_has_the_recordings_and_masked_logs_of_each_host(tmp_path):
     telling = model(at_load='print(os.environ["API_TOKEN"], flush=True)')
     project = write_project(tmp_path / "controller/project", {**TWO, "left": telling})
-    copy_to_hosts(tmp_path)
+    for copy in copy_to_hosts(tmp_path):
+        write_files(copy.parent, {"variables": f"export API_TOKEN={SECRET}"})
 
-    run = run_on_hosts(tmp_path, *GATE, OUTPUTS, env={"API_TOKEN": SECRET})
+    run = run_on_hosts(tmp_path, *GATE, OUTPUTS)
 
     assert (run.exit_code, list(run.outcomes().values())) == (0, ["passed"] * 2), run
     assert main(["compare", str(project / "report"), str(project / "report")]) == 0
