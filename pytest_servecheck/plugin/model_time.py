@@ -50,6 +50,8 @@ class ModelTime:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
         if not (check := _check_of_one_model(item)):
+            if CHECK in item.stash and item.stash[CHECK].rule.area == "model":
+                self._overlap_all(item)
             return (yield)
         model, host = parameters_of(item)["model"], item.config.stash[MODEL_RUNS].host
         budget = host.tally.budget = self._budget_for(check, model)
@@ -104,6 +106,13 @@ class ModelTime:
             del self._upcoming[: self._upcoming.index(model) + 1]
         host.most_ahead = self._run.plan.settings.lanes * _may_share(model)
         host.upcoming = list(islice(takewhile(_may_share, self._upcoming), 2 * host.most_ahead))
+
+    def _overlap_all(self, item: pytest.Item) -> None:
+        """A check about all models times nothing, and says itself which it will load."""
+        self._host = item.config.stash[MODEL_RUNS].host
+        self._host.most_ahead = self._run.plan.settings.lanes * may_run_ahead(item, self._run)
+        if self._host.most_ahead:
+            self._open.enter_context(steady_environment())
 
     def _models_after(self, item: pytest.Item) -> list[UserModel]:
         """Those that a check is sure to load. None are, if the user has a limit on some time."""

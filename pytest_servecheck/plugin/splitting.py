@@ -13,7 +13,7 @@ from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.plugin.manifest import Entry
 
 # A check about all models loads and calls each of them twice, which costs as much as these checks.
-_CHECKS_FOR_EACH_MODEL = 4
+_CHECKS_FOR_EACH_MODEL = 8
 
 
 class Unit(NamedTuple):

@@ -41,12 +41,13 @@ def stray_entries(catalog: Catalog) -> list[Finding]:
 
 def run_each_alone(runs: ModelRuns, checked: Collection[tuple[str, str]]) -> list[CheckFailed]:
     """Run the models that no check here has. Returns the failures of those not in `checked`."""
-    failures = {
-        (model.name, version): runs.run_alone(model, version)
-        for model in loadable(runs)
-        for version in model.versions
-        if not model.settings.waiver(ANSWERS)
-    }
+    models, failures = [m for m in loadable(runs) if not m.settings.waiver(ANSWERS)], {}
+    # In a shard or a worker, that is most of them.
+    due = [model for model in models if (model.name, model.versions[0]) not in runs.records]
+    for model in models:
+        runs.host.upcoming = due = [each for each in due if each != model]
+        for version in model.versions:
+            failures[model.name, version] = runs.run_alone(model, version)
     runs.answered.clear()
     return [failure for key, failure in failures.items() if failure and key not in checked]
 

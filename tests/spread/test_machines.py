@@ -3,12 +3,14 @@
 import json
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_servecheck.cli import main
+from pytest_servecheck.servers.triton.local import installed_program
 from tests.committing import commit
-from tests.running import PROJECT, run_servecheck, write_files
+from tests.running import PROJECT, run_command, run_servecheck, write_files
 from tests.spread.hosts import copy_to_hosts, run_on_hosts
 from tests.spread.repository import FEW_RULES, GATE, LIVE, substance, write_gate
 from tests.user_models.writing import model, write_project
@@ -163,3 +165,13 @@ def test_only_as_many_workers_take_models_as_there_are_gpus(tmp_path):
         own = [(name, is_baseline) for at, name, is_baseline in rows if at == seat]
         names = [name for name, _ in own[:3]]
         assert own == [(name, is_baseline) for is_baseline in (True, False) for name in names]
+
+
+def test_under_sshd_the_shell_that_starts_a_model_keeps_its_path(tmp_path):
+    write_files(tmp_path, {".bashrc": "PATH=/opt/conda/bin"})
+    own = installed_program(tmp_path / "tritonserver", SimpleNamespace(scratch=tmp_path)).env
+    env = {"HOME": tmp_path, "SSH_CLIENT": "10.99.1.1 1 22", "SHLVL": None, **own}
+
+    run = run_command(tmp_path, ["bash", "-c", 'echo "$PATH"'], env=env)
+
+    assert run.output.strip() == own["PATH"]

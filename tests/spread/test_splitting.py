@@ -52,7 +52,7 @@ def test_shards_are_even_whatever_the_order_of_the_tests(tmp_path, given, count)
     shuffled = dict(random.Random(0).sample(list(tests.items()), len(tests)))
     assert numbers == shard_numbers(shuffled, plan, count)
     loads = Counter(numbers.values())
-    loads.update(n for nodeid, n in numbers.items() if "together" in nodeid for _ in range(120))
+    loads.update(n for nodeid, n in numbers.items() if "together" in nodeid for _ in range(240))
     assert sorted(loads) == list(range(1, count + 1))
     assert max(loads.values()) < 1.1 * min(loads.values())
 

@@ -36,7 +36,8 @@ def installed_program(binary: Path, site: Site) -> LaunchSpec:
     own = Path(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
     path = os.pathsep.join(folder for folder in folders if Path(folder) != own)
-    return LaunchSpec((str(binary),), {"PATH": path}, flags)
+    # bash starts the stub. As the first shell under sshd, it would take another PATH from .bashrc.
+    return LaunchSpec((str(binary),), {"PATH": path, "SHLVL": "1"}, flags)
 
 
 def local_python(target: Target, options: StartOptions, progress: Progress) -> Path:
@@ -86,6 +87,7 @@ def wheel_program(
         ]
     program = installed_program(server / "bin/tritonserver", site)
     env = {
+        **program.env,
         # The stub ignores PYTHONPATH and PYTHONHOME.
         "PATH": os.pathsep.join([str(environment / "bin"), program.env["PATH"]]),
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
