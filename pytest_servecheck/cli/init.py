@@ -26,7 +26,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     )
     parser.add_argument("--models", metavar="DIR", type=Path, help="write this model repository")
     parser.add_argument(
-        "--ci", choices=("github", "gitlab"), help="also write jobs that gate each pull request"
+        "--ci",
+        choices=("github", "gitlab"),
+        metavar="SERVICE",
+        help="also write jobs that gate each pull request, for github or gitlab",
     )
     parser.set_defaults(run=_run)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from pytest_servecheck.core.rule import AREAS
 from pytest_servecheck.plugin.early_end import clear_earlier_results
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -21,7 +22,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "only": {
         "action": "append",
         "metavar": "AREA,...",
-        "help": "Only these: protocol, loading, tensors, ops, batching, dlpack, lifecycle, model.",
+        "help": f"Only these: {', '.join(AREAS)}.",
     },
     "rule": {
         "action": "append",
@@ -62,7 +63,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "lanes": {
         "type": int,
         "metavar": "N",
-        "help": "How many more checks run at once, on servers of their own: 3 by default, or 0.",
+        "help": "How many more servers run checks or load models at once: 3 by default, or 0.",
     },
     "shard": {
         "metavar": "I/N",

@@ -24,7 +24,8 @@ BLOCKS = blocks_of(*PAGES)
 # The pages and languages that another test takes.
 ELSEWHERE = {
     r"docs/guides/many-machines\.md yaml": "tests/spread/test_guide.py",
-    r"(README|docs/tutorial)\.md console": "tests/docs/test_readme.py",
+    r"README\.md console": "tests/docs/test_readme.py",
+    r"docs/tutorial\.md (console|protobuf|python)": "tests/docs/test_readme.py",
     r"docs/contributing/adding-a-server\.md console": "tests/docs/test_readme.py",
     r"docs/contributing/adding-a-server\.md (python|toml)": "tests/servers/test_another_package.py",
     r"examples/[^/]+/README\.md console": "tests/examples/test_examples.py",

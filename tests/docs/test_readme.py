@@ -1,4 +1,4 @@
-"""A newcomer's path: the commands of the README and the tutorial, unchanged, in a checkout."""
+"""A newcomer's path: the commands of the README and the tutorial, unchanged."""
 
 import os
 import re
@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.committing import commit
 from tests.docs.folders import file_of
 from tests.docs.pages import README, Step, blocks_of, not_in
 from tests.docs.shell import type_into_shell
+from tests.packaging.support import build
 from tests.running import PROJECT, read_report, run_command
 
 pytestmark = pytest.mark.slow
@@ -34,8 +36,7 @@ def unignored_files(scratch):
     return [name for name in listed.output.split("\0") if (PROJECT / name).is_file()]
 
 
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
+def new_checkout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkout")
     for name in unignored_files(tmp_path_factory.mktemp("git")):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -56,8 +57,9 @@ def bare():
 
 
 @pytest.fixture(scope="module")
-def installed(checkout, bare):
-    """The checkout after the README's first command, which must leave its environment active."""
+def installed(tmp_path_factory, bare):
+    """A checkout after the README's first command, which must leave its environment active."""
+    checkout = new_checkout(tmp_path_factory)
     install, found = type_into_shell(checkout, [INSTALL.command, "command -v pytest"], bare)
     assert install.exit_code == 0, install
     assert Path(found.output.strip()).is_relative_to(checkout)
@@ -100,14 +102,24 @@ def tutorial_steps():
         yield from block.steps
 
 
+def a_wheel(source):
+    return str(build("wheel", source, source))
+
+
+def a_git_url(source):
+    commit(source)
+    return f"git+{source.as_uri()}"
+
+
 @pytest.mark.matrix
-def test_the_tutorial(installed, bare):
-    install, *steps = tutorial_steps()
-    commands = [ACTIVATE, *(step.command for step in steps), "pwd"]
+@pytest.mark.parametrize("package_of", [a_wheel, a_git_url])
+def test_the_tutorial(package_of, bare, tmp_path, tmp_path_factory):
+    package = package_of(new_checkout(tmp_path_factory))
+    steps = list(tutorial_steps())
+    commands = [*(step.command for step in steps), "pwd"]
 
-    _, *runs, folder = type_into_shell(installed, commands, bare)
+    *runs, folder = type_into_shell(tmp_path, commands, {**bare, "PACKAGE": package})
 
-    assert install == INSTALL
     for step, run in zip(steps, runs, strict=True):
         fails = any(re.search("FAILED|BLOCKED", line) for line in step.shown)
         assert (run.exit_code, not_in(run.output, step.shown)) == (int(fails), []), run

@@ -49,6 +49,12 @@ FAULTY = {
     ),
     "missing_package": Faulty(
         model(at_load="import company_text"),
+        "files",
+        "model.missing-import",
+        ("imports company_text, which the server's Python does not have", "'requirements'"),
+    ),
+    "missing_by_name": Faulty(
+        model(at_load='__import__("company" + "_text")'),
         "loads",
         "load refused",
         ("imports company_text, which the server's Python does not have", "'requirements'"),
@@ -246,7 +252,7 @@ FAULTY = {
 }
 # These have no fault of their own, and must not add a failure.
 DEPENDENTS = {
-    "chain_of_missing": ensemble("missing_package"),
+    "chain_of_missing": ensemble("missing_by_name"),
     "chain_of_dropout": ensemble("dropout"),
     "calls_broken": calling('"ready_and_broken"'),
 }

@@ -36,7 +36,7 @@ def test_each_fault_fails_once_with_its_cause(tmp_path):
     assert set(outcomes_of(run, "bom").values()) == {"failed", "not-run", "unsupported"}
     for selector, source in {
         "loads:bom": "files:bom",
-        "loads:chain_of_missing": "loads:missing_package",
+        "loads:chain_of_missing": "loads:missing_by_name",
         "answers:calls_broken": "answers:ready_and_broken",
         "repeatable:chain_of_dropout": "repeatable:dropout",
         "batch-rows:reshapes_to_one": "batch-axis:reshapes_to_one",
