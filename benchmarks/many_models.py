@@ -1,6 +1,7 @@
 """Time all checks but those under load on 10 and on 100 small models, and watch the memory."""
 
 import argparse
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -9,12 +10,8 @@ from pathlib import Path
 import psutil
 from timing import SERVECHECK, timed
 
-COMMAND = (
-    *SERVECHECK,
-    "--servecheck-models=models",
-    "--servecheck-only=model",
-    "--servecheck-stress=0",
-)
+CHECK_MODELS = (*SERVECHECK[1:], "--servecheck-models=models", "--servecheck-only=model")
+COMMAND = (sys.executable, *CHECK_MODELS, "--servecheck-stress=0")
 FILES = {
     "config.pbtxt": """
 backend: "python"
@@ -41,12 +38,12 @@ def write_models(repository, count):
             file.write_text(text)
 
 
-def measure(count):
+def measure(count, command=COMMAND):
     """The timing, and the peak resident MiB of pytest and the private MiB of all its servers."""
     own = servers = 0
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
         write_models(Path(folder, "models"), count)
-        run = threads.submit(timed, COMMAND, folder)
+        run = threads.submit(timed, command, folder)
         while wait([run], 0.5).not_done:
             with suppress(psutil.Error, IndexError):
                 pytest = psutil.Process().children()[0]
@@ -59,14 +56,21 @@ def measure(count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts", type=int, nargs="*", default=[10, 100])
+    parser.add_argument("--beside", metavar="PYTHON", help="one with servecheck at e65e260")
+    options = parser.parse_args()
     measure(1)
     seconds = []
-    for count in parser.parse_args().counts:
+    for count in options.counts:
         timing, own, servers = measure(count)
         print(f"{count} models: {timing}, pytest {own} MiB, servers {servers} MiB")
         print(f"  {timing.output.splitlines()[-1]}", flush=True)
         seconds.append(timing.seconds)
     print(f"{seconds[-1] / seconds[0]:.1f} times as long")
+    if options.beside:
+        measure(1, command := (options.beside, *CHECK_MODELS))
+        other, _, _ = measure(options.counts[-1], command)
+        print(f"the other release: {other}: {other.output.splitlines()[-1]}")
+        print(f"{seconds[-1] / other.seconds:.2f} times its time")
 
 
 if __name__ == "__main__":
