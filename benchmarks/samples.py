@@ -31,14 +31,13 @@ LARGE = 10_000_000
 
 
 def write_project(folder, count=1, values=4, is_fixed=False):
-    """A model that answers with four values, and `count` samples of so many."""
+    """A model that answers with up to four values, and `count` samples of so many."""
     for name, text in FILES.items():
         file = folder / "models/m" / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        text = text.replace("2 * x", "2 * x[:, :4]").replace(
-            "max_batch_size: 4", "max_batch_size: 1"
-        )
-        file.write_text(text.replace("[4] }\noutput", f"[{values if is_fixed else -1}] }}\noutput"))
+        text = text.replace("2 * x", "2 * x[:, :4]").replace("size: 4", "size: 1")
+        text = text.replace("[4]", f"[{values if is_fixed else -1}]", 1)
+        file.write_text(text.replace("[4]", "[-1]"))
     random = np.random.default_rng(0)
     if values < 1000:
         sample = folder / "log.jsonl"

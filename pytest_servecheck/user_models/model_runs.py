@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ from pytest_servecheck.user_models.causes import (
     stack_faults,
 )
 from pytest_servecheck.user_models.fault_log import ANSWERS, FILES, LOADS, Fault, FaultLog
+from pytest_servecheck.user_models.inputs import size_of
 from pytest_servecheck.user_models.model_run import ModelRun
 from pytest_servecheck.user_models.overlap import OverlappingHost
 from pytest_servecheck.user_models.steps import blame_for_refusal
@@ -37,6 +39,8 @@ from pytest_servecheck.user_models.tensor_stress import TensorStress
 from pytest_servecheck.user_models.traffic import Traffic
 from pytest_servecheck.user_models.undeclared import signature_of
 from pytest_servecheck.user_models.unguessed import lack_of_input
+
+_LARGE_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -283,3 +287,7 @@ class ModelRuns:
             self.records[run.model.name, run.version] = Record(
                 self._scratch / name, run.shown_steady
             )
+            if size_of(run.example.inputs) + size_of(run.answer.responses[0]) > _LARGE_BYTES:
+                del run
+                # Its parts refer to each other, and the collector counts objects, not bytes.
+                gc.collect()
