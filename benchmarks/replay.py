@@ -122,6 +122,9 @@ def play_step(event, servers, tape):
         servers[event["server"]] = Server(event, tape)
         return True
     step, recorded = getattr(servers[event["server"]], event["kind"]), event.get("answer")
+    if recorded is None and "timeout_s" in event:
+        # The run saw its server die. With no relay to hang up, a stub keeps the connection open.
+        event = {**event, "timeout_s": min(event["timeout_s"], event["ended"] - event["began"])}
     # Statistics hold times, and so never come out as they did.
     if event["poll"] and "/stats" not in str(event["request"]):
         return _repeat_until(lambda: step(event) == recorded)
