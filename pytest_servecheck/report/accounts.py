@@ -17,9 +17,9 @@ from pytest_servecheck.report.records import OUTPUTS, Report, Result, is_about_o
 from pytest_servecheck.report.request_records import ByRequest
 from pytest_servecheck.report.stress_records import milliseconds, rounded
 
+_FILES, _EXPECTED = "model.files", "model.expected"
 # They send no request.
-_SILENT = ("model.files", "model.loads")
-_EXPECTED = "model.expected"
+_SILENT = (_FILES, "model.loads")
 _LONGEST_REASON = 160
 
 
@@ -177,7 +177,8 @@ class ModelAccount:
         result = self.results.get(first.selector)
         told = shorten(brief_of(result) if result else first.text.rstrip("."), _LONGEST_REASON)
         name = first.rule if first.case == self.name else first.selector
-        faulty = [f"first in the step {each.model}" for each in self.steps if each.is_faulty]
+        steps = () if first.rule == _FILES else self.steps
+        faulty = [f"first in the step {each.model}" for each in steps if each.is_faulty]
         more = [f"and {counted(others, 'more check')}"] * bool(others)
         return ", ".join([f"{name}: {told}", *faulty, *more])
 

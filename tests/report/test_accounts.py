@@ -68,6 +68,15 @@ def test_the_step_that_cannot_load_is_the_faulty_one():
     ]
 
 
+@pytest.mark.parametrize(("rule", "is_blamed"), [("loads", True), ("files", False)])
+def test_a_fault_in_an_ensembles_own_files_is_not_put_on_a_step(rule, is_blamed):
+    results = [of("broken", "loads", "failed"), of("chain", rule, "failed", calls=["broken"])]
+
+    [chain] = (each for each in accounts_of(plain_report("a", *results)) if each.steps)
+
+    assert ("step broken" in chain.gist) == is_blamed
+
+
 @pytest.mark.parametrize("folder", STORED, ids=lambda each: each.parent.name)
 def test_every_view_of_a_stored_report_says_the_same_of_each_model(folder):
     report = read_report(folder).report
