@@ -61,7 +61,7 @@ class Planter:
             fault.check: {"reached": fault.is_in_files, "errors": []} for fault in faults
         }
         self._turns = defaultdict(Turn)
-        self._turn_at_port = {}
+        self._server_at_port = {}
         self._control_clients = set()
 
     def install(self, patch):
@@ -76,6 +76,7 @@ class Planter:
         wrap(Server, "stop", self._stop)
         wrap(Server, "_stage", self._stage)
         wrap(Pool, "start_own", self._start_own)
+        wrap(Pool, "take_over", self._take_over)
         wrap(Client, "_begin_call", self._begin_call)
 
     def pytest_sessionfinish(self):
@@ -113,18 +114,18 @@ class Planter:
     def _connect(self, real, server, kind, launcher, spec, endpoints, **named):
         server.turn = self._turn()
         server.proxies = {
-            name: make(endpoints[name], partial(self._answer, server.turn))
+            name: make(endpoints[name], partial(self._answer, server))
             for name, make in {"http": HttpProxy, "grpc": GrpcProxy}.items()
         }
         routed = {name: each.endpoint for name, each in server.proxies.items()}
-        self._turn_at_port.update({each.port: server.turn for each in routed.values()})
+        self._server_at_port.update({each.port: server for each in routed.values()})
         real(server, kind, launcher, spec, {**endpoints, **routed}, **named)
         self._control_clients.add(server._control_client)
 
     def _stop(self, real, server):
         real(server)
         for proxy in server.proxies.values():
-            self._turn_at_port.pop(proxy.endpoint.port, None)
+            self._server_at_port.pop(proxy.endpoint.port, None)
             proxy.close()
 
     def _stage(self, real, server, model):
@@ -138,9 +139,16 @@ class Planter:
             options = self._changed(fault, fault.start, options)
         return real(pool, target, options)
 
+    def _take_over(self, real, pool, *arguments):
+        """Another thread has started that server ahead of its model's checks."""
+        real(pool, *arguments)
+        if pool._shared:
+            pool._shared.turn = self._turn()
+
     def _begin_call(self, real, client, timeout_s):
         allowed = real(client, timeout_s)
-        turn = self._turn_at_port.get(client.endpoint.port)
+        server = self._server_at_port.get(client.endpoint.port)
+        turn = server and server.turn
         if turn is None or turn.is_over.is_set() or client in self._control_clients:
             return allowed
         return min(allowed, turn.fault.deadline_s or allowed)
@@ -150,7 +158,8 @@ class Planter:
         self._records[fault.check]["reached"] |= changed != true
         return changed
 
-    def _answer(self, turn, call):
+    def _answer(self, server, call):
+        turn = server.turn
         fault = turn.fault
         if not self._faults and call.kind == "infer":
             return _recoded(call)
