@@ -16,11 +16,14 @@ from tests.images import IMAGE, RELEASES
 pytest.register_assert_rewrite("tests.running", "tests.diagnosis.support")
 LONGEST_FILES = {
     "test_faulty_models.py",
+    "test_live_evidence.py",
     "test_live_gate.py",
     "test_loading_and_ops.py",
     "test_readme.py",
     "test_rules_can_fail.py",
+    "test_runs.py",
     "test_same_outcomes.py",
+    "test_sound_models.py",
     "test_suite.py",
 }
 
