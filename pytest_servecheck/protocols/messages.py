@@ -38,6 +38,9 @@ def _plain_parameter(key: str, value: object) -> str | int | float | bool:
 class NoReply(CheckFailed):
     """The deadline passed, or the connection broke."""
 
+    # Where the server's log stood at this request, if earlier ones have left errors in it.
+    log_from = 0
+
 
 class Refused(CheckFailed):
     """A request that should work got an error. Its symptom is the status code."""

@@ -82,6 +82,8 @@ def diagnose(
         attach(failure, of_the_outputs(names, folder, setup_running(server)))
     if not isinstance(failure, Refusal | LoadRefused | NoReply | ServerDied):
         return []
+    if isinstance(failure, NoReply) and failure.log_from:
+        log = server.launcher.log(failure.log_from)
     said = said_by(failure)
     refused = failure.model if isinstance(failure, LoadRefused) else None
     suspects = (each for each in group if each.name == refused or f"/{each.name}/" in said)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pytest_servecheck.core.outcome import CheckFailed, NotRun
+from pytest_servecheck.protocols.messages import NoReply
 from pytest_servecheck.user_models.calls import Answer, Caller, Refusal
 from pytest_servecheck.user_models.causes import CRASH, SAMPLE_ADVICE, server_fault
 from pytest_servecheck.user_models.inputs import Example, Inputs, size_of
@@ -23,8 +24,12 @@ def first_answers(
     tried = 0
     for guess in inputs.guesses():
         tried += 1
+        log_from = call.server.launcher.log_size() if refusals else 0
         try:
             answer = call(guess.inputs)
+        except NoReply as silence:
+            silence.log_from = log_from
+            raise
         except Refusal as refusal:
             if server_fault(refusal.said) == CRASH:
                 refusal.observed = "The model is READY, and a generated input crashes it."

@@ -166,3 +166,23 @@ def test_a_load_that_passes_over_a_missing_file(tmp_path):
     write_files(tmp_path / "m", {**kserve(load=load), "data/w.json": "[]"})
 
     assert "lies at m/data/w.json" in why_unready(tmp_path / "m").cause
+
+
+@pytest.mark.slow
+def test_a_slow_answer_is_not_put_down_to_the_guesses_that_were_refused_before_it(tmp_path):
+    answer = """\
+import base64, time
+try:
+    is_sound = base64.b64decode(x.item(0).decode()).startswith(b"RIFF")
+except ValueError as error:
+    print(error, flush=True)
+    raise
+assert is_sound
+time.sleep(60)"""
+    slow = model(answer, inputs=["x STRING [1]"], batch=0)
+    write_project(tmp_path, {"m": slow}, "[tool.servecheck.models.m]\nrequest-timeout = 4")
+
+    run = check_models(tmp_path, "--servecheck-rule=model.answers")
+
+    failure = assert_fails_once(run, "m", "answers", "request-timeout")
+    assert "b64encode" not in failure["message"]
