@@ -156,6 +156,11 @@ class OutputSettings(Table):
 _ANY_INPUT, _ANY_OUTPUT = InputSettings(), OutputSettings()
 
 
+def without_function(named: str) -> str:
+    """Of `file.py:function`, the file. Any other name stays as it is."""
+    return re.sub(r"(?<=\.py):\w+$", "", named)
+
+
 class Sample(Table):
     inputs: TensorFiles
     # None takes the responses that are kept with the requests, and False leaves them aside.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import BaseModel
 from pytest_servecheck.core.errors import BadInput
 from pytest_servecheck.core.files import Files, is_clutter, sha256_of, walk
 from pytest_servecheck.core.masking import mask
-from pytest_servecheck.core.model_settings import ModelSettings
+from pytest_servecheck.core.model_settings import ModelSettings, without_function
 from pytest_servecheck.core.settings import TargetSettings
 from pytest_servecheck.harness.plan import Plan
 from pytest_servecheck.plugin.state import Run
@@ -95,7 +94,7 @@ def _files_of(settings: ModelSettings) -> Iterator[Path]:
     comparisons = [settings.compare, *(each.compare for each in settings.outputs.values())]
     for named in (settings.reference, *(each.function for each in comparisons if each)):
         if named:
-            yield Path(re.sub(r"(?<=\.py):\w+$", "", named))
+            yield Path(without_function(named))
 
 
 def _portable(value: object, home: Path) -> object:

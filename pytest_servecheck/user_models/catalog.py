@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 from pytest_servecheck.artifacts.repository import list_models
 from pytest_servecheck.core.errors import BadInput, suggest
 from pytest_servecheck.core.files import Files, has_content
-from pytest_servecheck.core.model_settings import EVERY, ModelSettings
+from pytest_servecheck.core.model_settings import EVERY, ModelSettings, without_function
 from pytest_servecheck.diagnosis.checks.layout import is_export, is_model
 from pytest_servecheck.diagnosis.inspection import existing
 from pytest_servecheck.diagnosis.inspector import inspector_named
@@ -140,7 +139,7 @@ def refuse_stray_settings(catalogs: Collection[Catalog], rules: Collection[str])
                     raise BadInput(f"{table}: no model is called {each!r}.", suggest(each, names))
             for rule in settings.waive.keys() - {EVERY, *rules}:
                 raise BadInput(f"{table}: {rule!r} is no rule to waive.", suggest(rule, rules))
-            truth = re.sub(r"(?<=\.py):\w+$", "", settings.reference or "")
+            truth = without_function(settings.reference or "")
             if truth and not os.path.isfile(truth):  # noqa: PTH113
                 raise BadInput(f"{table}: the reference {truth} is no file.", fix)
             for file in (file for sample in settings.samples for file in sample.files()):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_servecheck.cli.discovery.deployments import Source, sources_for
 from pytest_servecheck.cli.discovery.images import Recipe
+from pytest_servecheck.core.model_settings import without_function
 from pytest_servecheck.core.settings import Settings, read_table, validate_settings
 from pytest_servecheck.core.target import Target, parse_target
 from pytest_servecheck.harness.plan import DEFAULT_TARGET
@@ -65,7 +66,7 @@ def watched_paths(jobs: Sequence[Job], file: Path) -> list[Path]:
         found += filter(os.path.exists, paths)
         for model in settings.models.values():
             found += [path for sample in model.samples for path in sample.files()]
-            found += [Path(re.sub(r"(?<=\.py):\w+$", "", model.reference or str(file)))]
+            found += [Path(without_function(model.reference or str(file)))]
         if job.recipe:
             found += [file.parent / each for each in job.recipe.reads]
     return [Path(os.path.normpath(each)) for each in found]
